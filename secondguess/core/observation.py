@@ -1,0 +1,102 @@
+"""What a player is shown when it must move."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from secondguess.core.actions import ActionSpace, FreeText, Structured
+from secondguess.core.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Public:
+    """What every player knows.
+
+    `actions` holds the publicly known action space of each seat still in play. `history` has a line for each
+    finished turn and only ever grows; `moves` has, for each finished turn, the legal moves that were shown.
+    `situation` says how things stand now. `facts` gives scripted players the same knowledge as data.
+    """
+
+    rules: str
+    actions: Mapping[str, ActionSpace]
+    history: Sequence[str] = ()
+    moves: Sequence[Mapping[str, Any]] = ()
+    situation: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Private:
+    """What one player alone knows: as text for models, and as `facts` for scripted players."""
+
+    text: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One player's view. `notes` are what its own strategy or team has added."""
+
+    player: str
+    public: Public
+    private: Private
+    action: ActionSpace
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        situation: str,
+        *,
+        action: ActionSpace | type[BaseModel] | None = None,
+        others: Sequence[str] | Mapping[str, ActionSpace | type[BaseModel]] = (),
+        private: str = "",
+        player: str = "Player 1",
+        moves: Sequence[Mapping[str, Any]] = (),
+    ) -> Observation:
+        """An observation with no environment behind it.
+
+        Without `action` the answer is free text. The `others` have the same action, unless a mapping gives
+        each its own. `moves` lists the turns so far, for strategies that learn from them.
+        """
+        if isinstance(others, str) or player in others:
+            raise InputError(f"`others` must be a list of names without {player!r}, not {others!r}.")
+        own = _space(action)
+        theirs = {name: _space(others[name]) if isinstance(others, Mapping) else own for name in others}
+        return cls(player, Public(situation, {player: own, **theirs}, moves=moves), Private(private), own)
+
+    @property
+    def others(self) -> list[str]:
+        """The other seats still in play."""
+        return [seat for seat in self.public.actions if seat != self.player]
+
+    def imagine(self, other: str, private: Private | None = None) -> Observation:
+        """The view from another seat. It is made of the public part alone, so that no secret can leak."""
+        if other not in self.public.actions:
+            raise unknown("player", other, self.public.actions)
+        return Observation(other, self.public, private or Private(), self.public.actions[other])
+
+    def noting(self, note: str) -> Observation:
+        """A copy that ends with one more paragraph."""
+        return replace(self, notes=(*self.notes, note))
+
+    def text(self) -> str:
+        """The view as a prompt. What players and turns share comes first, so that it is computed once."""
+        public = self.public
+        identity = f"You are {self.player}." if self.others or public.history else ""
+        parts = [public.rules, "\n".join(public.history), public.situation, identity, self.private.text]
+        return "\n\n".join(part for part in (*parts, *self.notes) if part)
+
+
+def _space(action: ActionSpace | type[BaseModel] | None) -> ActionSpace:
+    if action is None:
+        return FreeText()
+    if isinstance(action, ActionSpace):
+        return action
+    if isinstance(action, type) and issubclass(action, BaseModel):
+        return Structured(action)
+    raise InputError(f"An action is a pydantic model class or an ActionSpace, not {action!r}.")

@@ -1,0 +1,89 @@
+"""The shape of every result: estimates, and tables as data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field
+
+from secondguess.core.errors import unknown
+from secondguess.core.values import Frozen
+
+
+class Estimate(Frozen):
+    """A value with its 95% interval. A part is None where it is undefined."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".2f"
+        if self.value is None:
+            return "–"
+        if self.low is None or self.high is None:
+            return format(self.value, spec)
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+Cell = str | int | float | Estimate | None
+
+
+class Table(Frozen):
+    title: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    caption: str = ""
+
+
+class Calls(Frozen):
+    """Model calls that one command paid for, took from the record, and gave up on."""
+
+    made: int = 0
+    reused: int = 0
+    failed: int = 0
+
+
+class Result(Frozen):
+    """What a command found.
+
+    `run` is its folder, if it has one. `unfinished` is the cause when the result is partial.
+    """
+
+    kind: str
+    run: str | None = None
+    calls: Calls = Calls()
+    unfinished: str | None = None
+    warnings: list[str] = Field(default_factory=list)
+
+    def finding(self) -> str:
+        """The result in a plain sentence."""
+        raise NotImplementedError
+
+    def tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def records(self) -> Table:
+        """The finest rows of the result, as exported to CSV."""
+        return self.tables()[0]
+
+    def rows(self, table: str | None = None) -> list[dict[str, Any]]:
+        """Plain rows for pandas: `records()`, or the table of that title. An estimate is three columns."""
+        titled = {each.title: each for each in self.tables()} if table else {}
+        if table and table not in titled:
+            raise unknown("table", table, titled)
+        chosen = titled[table] if table else self.records()
+        return [_flat(dict(zip(chosen.columns, row, strict=True))) for row in chosen.rows]
+
+
+def _flat(row: dict[str, Cell]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for column, cell in row.items():
+        if isinstance(cell, Estimate):
+            flat |= {column: cell.value, f"{column}_low": cell.low, f"{column}_high": cell.high}
+        else:
+            flat[column] = cell
+    return flat

@@ -1,0 +1,72 @@
+"""Runs our async code from plain code, also inside a notebook's running loop."""
+
+import asyncio
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_THREAD = "secondguess-loop"
+_starting = threading.Lock()
+
+
+@functools.cache
+def _loop(pid: int) -> asyncio.AbstractEventLoop:
+    # One loop for the life of the process: providers' clients keep connections that belong to a loop.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+    return loop
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` to its end. Ctrl-C cancels it, and lets it close the run store first."""
+    if threading.current_thread().name == _THREAD:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(contextvars.copy_context().run, asyncio.run, work).result()
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    with _starting:
+        loop = _loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(1)
+        raise
+
+
+def blocking(twin: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The plain twin of an async entry point: `audit = blocking(aaudit)`."""
+
+    @functools.wraps(twin)
+    def plain(*args: P.args, **kwargs: P.kwargs) -> T:
+        return wait(twin(*args, **kwargs))
+
+    plain.__name__ = twin.__name__.removeprefix("a")
+    plain.__qualname__ = twin.__qualname__.removesuffix(twin.__name__) + plain.__name__
+    return plain
+
+
+async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
+    """Like `asyncio.gather`, but every part ends before an error is raised, so that none is left running."""
+    if len(work) == 1:
+        return [await work[0]]
+    values = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        values.append(outcome)
+    return values
