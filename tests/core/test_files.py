@@ -1,0 +1,81 @@
+import errno
+from contextlib import suppress
+from unittest.mock import Mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from secondguess.core.errors import InputError
+from secondguess.core.files import read_text
+
+TEXT = "Café “au lait” – 3 €\nsecond line\n"
+UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+
+
+def read(folder, data, limit=1000):
+    (folder / "notes.txt").write_bytes(data)
+    return read_text(folder / "notes.txt", limit=limit, what="note")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", UNICODE)
+@pytest.mark.parametrize("text", [TEXT, "问题\n今天天气怎么样？\n一 🙂\n"])
+def test_unicode_is_read_with_or_without_a_mark(tmp_path, text, encoding, mark):
+    assert read(tmp_path, (mark + text).encode(encoding)) == text
+
+
+def test_windows_1252_is_the_fallback(tmp_path):
+    assert read(tmp_path, TEXT.encode("cp1252")) == TEXT
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r", "\r\r\n"])
+def test_line_ends_become_newlines(tmp_path, end):
+    assert read(tmp_path, TEXT.replace("\n", end).encode()) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"PK\x03\x04sheet", "notes.txt: this is a workbook"),
+        (b"first line\nsecond\0line\n", "notes.txt, line 2: a NUL byte"),
+        (TEXT.encode() + b"caf\xe9", "notes.txt, line 3: damaged text"),
+        ("one\nвопрос".encode("cp1251"), "notes.txt, line 2: .*unknown encoding"),
+        (TEXT.encode("utf-16")[:-1], "notes.txt, line 2: damaged text"),
+    ],
+)
+def test_what_is_not_readable_text_is_refused_and_never_garbled(tmp_path, data, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, data)
+
+
+def test_the_limit_is_inclusive(tmp_path):
+    assert read(tmp_path, b"12345", limit=5) == "12345"
+    with pytest.raises(InputError, match="larger than the limit of 5 bytes"):
+        read(tmp_path, b"123456", limit=5)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("absent", "no such note"), ("", "a folder"), ("a\0b", "cannot read"), ("x" * 5000, "cannot read")],
+    ids=["missing", "folder", "nul", "long"],
+)
+def test_a_path_that_is_no_file_is_refused(tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
+        read_text(tmp_path / name, limit=10, what="note")
+
+
+def test_a_file_without_permission_is_refused(tmp_path, monkeypatch):
+    # A file's mode would not stop root, who runs the tests in most containers.
+    denied = Mock(side_effect=PermissionError(errno.EACCES, "Permission denied"))
+    monkeypatch.setattr("secondguess.core.files.open", denied, raising=False)
+    path = tmp_path / "locked.txt"
+    with pytest.raises(InputError, match=r"locked.txt: cannot read the note \(Permission denied\)"):
+        read_text(path, limit=10, what="note")
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.sampled_from([b"", b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf", b"a\0b\0"]), st.binary())
+def test_any_bytes_give_clean_text_or_an_input_error(tmp_path_factory, start, data):
+    with suppress(InputError):
+        assert not {"\r", "\0"} & set(read(tmp_path_factory.getbasetemp(), start + data))
