@@ -1,0 +1,136 @@
+"""Reads `SKILL.md` as people write it, and warns where the format is broken."""
+
+import os
+import re
+import warnings
+from pathlib import Path
+
+from secondguess.core.errors import shorten
+from secondguess.core.files import MEGABYTE, fault, read_text
+from secondguess.core.yaml_text import MalformedYaml, read_yaml
+
+LIMIT = MEGABYTE
+MAX_NAME = 64
+MAX_DESCRIPTION = 1024
+
+_FILE = "SKILL.md"
+_KEYS = ("name", "description")
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_OPENING = re.compile(r"\s*-{3,}[^\S\n]*\n")
+_CLOSING = re.compile(r"^(-{3,}|\.{3})[^\S\n]*$", re.MULTILINE)
+_ENTRY = re.compile(r"^([\w-]+)[ \t]*:(?!//)", re.MULTILINE)
+
+
+def read_skill(path: str | os.PathLike[str]) -> tuple[str, str, str]:
+    """The name, description and body of a folder's `SKILL.md`, or of a Markdown file.
+
+    Without a name in front matter, `SKILL.md` takes its folder's name and any other file its stem.
+    """
+    file = _locate(Path(path))
+    text = read_text(file, limit=LIMIT, what="skill file")
+    faults: list[str] = []
+    fields, body = _split(text, str(file), faults)
+    name, description = (fields.get(key, "").strip() for key in _KEYS)
+    body = _trim(body)
+    if not description and not body:
+        raise fault(str(file), None, "the skill is empty. Write its instructions in Markdown.")
+
+    is_main = file.name.casefold() == _FILE.casefold()
+    if is_main and not fields and not faults:
+        faults.append("no front matter with a name and a description")
+    elif is_main and fields:
+        faults += [f"no {key}" for key in _KEYS if not fields.get(key, "").strip()]
+    if name and (len(name) > MAX_NAME or not _NAME.fullmatch(name)):
+        faults.append(f"the name {shorten(name, 40)!r} is not 1 to {MAX_NAME} of a-z, 0-9 and single hyphens")
+    if len(description) > MAX_DESCRIPTION:
+        faults.append(f"the description is longer than {MAX_DESCRIPTION} characters")
+    if not body:
+        faults.append("no body")
+    if faults:
+        warnings.warn(f"{file}: {'; '.join(faults)}.", stacklevel=3)
+
+    # The path is not resolved, so a linked folder keeps the name that the user gave it.
+    fallback = Path(os.path.abspath(file)).parent.name if is_main else file.stem
+    return " ".join(name.split()) or fallback or file.stem, description, body
+
+
+def _locate(path: Path) -> Path:
+    if not os.path.isdir(path):
+        return path
+    # A folder made on Windows or macOS may spell the file's name in another case.
+    spellings = (path / name for name in (_FILE, "skill.md", "Skill.md", "SKILL.MD"))
+    return next(filter(os.path.exists, spellings), path / _FILE)
+
+
+def _trim(body: str) -> str:
+    """Without blank lines at either end. The first line keeps its indent, which Markdown reads."""
+    indent = len(body) - len(body.lstrip())
+    return body[body.rfind("\n", 0, indent) + 1 :].rstrip()
+
+
+def _split(text: str, source: str, faults: list[str]) -> tuple[dict[str, str], str]:
+    """The name and description that the front matter has, and the text after it."""
+    opening = _OPENING.match(text)
+    if not opening:
+        return {}, text
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        if _ENTRY.match(text, opening.end()):
+            faults.append("the front matter has no closing ---, so it is read as part of the body")
+        return {}, text
+    matter, body = text[opening.end() : closing.start()], text[closing.end() :]
+    if not matter.strip():
+        return {}, body
+
+    try:
+        loaded = read_yaml(matter, source, opening.group().count("\n") + 1, as_text=True)
+    except MalformedYaml as error:
+        if fields := _read_entries(matter, source):
+            where = f" at line {error.line}" if error.line else ""
+            faults.append(f"the front matter is not valid YAML{where}, so it is read as plain text")
+            return fields, body
+        loaded = None
+    if not isinstance(loaded, dict):
+        # Prose between two horizontal rules is part of the skill, and must not vanish.
+        fields = _read_entries(matter, source)
+        if fields:
+            faults.append("the front matter is not a YAML mapping, so it is read as plain text")
+        return fields, body if fields else text
+
+    fields = {}
+    for written, value in loaded.items():
+        key = str(written).casefold()
+        if key in _KEYS and key not in fields:
+            if not isinstance(value, str):
+                faults.append(f"the {key} needs quotes")
+                value = _read_entries(matter, source).get(key, "")
+            fields[key] = value
+    return fields, body
+
+
+def _read_entries(matter: str, source: str) -> dict[str, str]:
+    """Reads each entry alone, so that one that breaks YAML spoils no other."""
+    fields: dict[str, str] = {}
+    parts = _ENTRY.split(matter)[1:]
+    for written, value in zip(parts[::2], parts[1::2], strict=True):
+        key = written.casefold()
+        if key in _KEYS and key not in fields:
+            # A description may run on without an indent, but a stray line is no part of a name.
+            lines = value.lstrip().partition("\n")[0] if key == "name" else value
+            fields[key] = _read_value(lines, source)
+    return fields
+
+
+def _read_value(value: str, source: str) -> str:
+    try:
+        loaded = read_yaml(f"key: {value}", source, as_text=True)
+    except ValueError:
+        loaded = None
+    if isinstance(loaded, dict) and len(loaded) == 1 and isinstance(loaded["key"], str):
+        return loaded["key"]
+    lines = [line.strip() for line in value.split("\n") if not line.startswith("#")]
+    if re.fullmatch(r"[|>][+-]?", lines[0] if lines else ""):
+        del lines[0]
+    text = " ".join(filter(None, lines))
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+    return text[1:-1] if quoted else text
