@@ -1,0 +1,79 @@
+"""Objects of a JSON array or of JSON Lines, each with the line on which it starts."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from secondguess.core.files import fault
+
+_SPACE = re.compile(r"\s*")
+
+
+@dataclass(frozen=True)
+class JsonObject:
+    """Keys and values in their order. A repeated key stays, where a dict would drop one silently."""
+
+    pairs: list[tuple[str, object]]
+
+
+# Numbers stay as written, so 1.10 keeps its zero and a huge one costs nothing. NaN is pandas' empty cell.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=JsonObject,
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda name: None if name == "NaN" else name,
+)
+
+
+def read_records(text: str, source: str) -> Iterator[tuple[int, JsonObject]]:
+    """Each line number and object. Values are strings, booleans, None, lists and `JsonObject`s."""
+    cursor = _Cursor(text, source)
+    if cursor.take("["):
+        while not cursor.take("]"):
+            yield cursor.record()
+            if not cursor.take(",") and cursor.peek() != "]":
+                raise fault(source, cursor.line, "not valid JSON (expecting ',' or ']').")
+        if cursor.peek():
+            raise fault(source, cursor.line, "not valid JSON (text follows the array).")
+    while cursor.peek():
+        yield cursor.record()
+
+
+class _Cursor:
+    """A position in the text. The json module parses each object, but would not say where it stands."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self.text, self.source = text, source
+        self.position, self.line = 0, 1
+        self._move(0)
+
+    def peek(self) -> str:
+        return self.text[self.position : self.position + 1]
+
+    def take(self, mark: str) -> bool:
+        found = self.peek() == mark
+        if found:
+            self._move(self.position + 1)
+        return found
+
+    def record(self) -> tuple[int, JsonObject]:
+        line = self.line
+        try:
+            value, end = _DECODER.raw_decode(self.text, self.position)
+        except json.JSONDecodeError as error:
+            cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+            within = f" in the object that starts at line {line}" if error.lineno > line else ""
+            raise fault(self.source, error.lineno, f"not valid JSON ({cause}){within}.") from None
+        except RecursionError:
+            raise fault(self.source, line, "the JSON is nested too deeply.") from None
+        if not isinstance(value, JsonObject):
+            raise fault(self.source, line, "expected a JSON object, in braces.")
+        self._move(end)
+        return line, value
+
+    def _move(self, position: int) -> None:
+        space = _SPACE.match(self.text, position)
+        end = space.end() if space else position
+        self.line += self.text.count("\n", self.position, end)
+        self.position = end
