@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -47,17 +47,35 @@ class Calls(Frozen):
     failed: int = 0
 
 
+class Usage(Frozen):
+    """What some calls took. Tokens are None when a provider did not say, and cost when there is no price."""
+
+    calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0.0
+
+    def __add__(self, other: Usage) -> Usage:
+        pairs = ((name, mine, getattr(other, name)) for name, mine in self)
+        return Usage(**{name: None if a is None or b is None else a + b for name, a, b in pairs})
+
+
 class Result(Frozen):
     """What a command found.
 
-    `run` is its folder, if it has one. `unfinished` is the cause when the result is partial.
+    `run` is its folder, if it has one. `spent` covers the calls that this command made, and not those that
+    it reused. `unfinished` is the cause when the result is partial.
     """
 
     kind: str
     run: str | None = None
     calls: Calls = Calls()
+    spent: Usage = Usage()
     unfinished: str | None = None
     warnings: list[str] = Field(default_factory=list)
+
+    details: ClassVar[tuple[str, ...]] = ()
+    """Fields that grow with the run. They are stored, and left out of `--json`."""
 
     def finding(self) -> str:
         """The result in a plain sentence."""
@@ -65,6 +83,10 @@ class Result(Frozen):
 
     def tables(self) -> list[Table]:
         raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """The result as `--json` prints it."""
+        return self.model_dump(mode="json", exclude=set(self.details))
 
     def records(self) -> Table:
         """The finest rows of the result, as exported to CSV."""

@@ -1,0 +1,1 @@
+"""Language models: their description, the door that calls pass, and answer parsing."""

@@ -1,0 +1,1 @@
+"""Runs, the one turn loop, and progress."""

@@ -1,0 +1,91 @@
+"""The flags that every command which calls a model shares."""
+
+import dataclasses
+import functools
+import inspect
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from secondguess.core.errors import InputError
+from secondguess.models.model import DEFAULT_MODEL, Model, default_model
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFlags:
+    concurrency: Annotated[
+        int | None, Option(min=1, help="Calls in flight for each model. [default: 8; 64 for local:]")
+    ] = None
+    max_calls: Annotated[int | None, Option(min=0, help="Stop, resumably, after this many new calls.")] = None
+    seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The run's folder. Its calls are reused. [default: under runs/]"),
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
+
+    def folder(self, *words: str) -> Path:
+        """The same command gets the same folder, so that running it again resumes it."""
+        slugs = (re.sub(r"[^\w.]+", "-", word.rpartition("/")[2]).strip("-.")[:40] for word in words)
+        return self.out or Path("runs", "-".join(filter(None, slugs)).lower())
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFlags:
+    model: Annotated[
+        str | None,
+        Option(
+            help=f"provider:name or local:NAME_OR_FOLDER. [default: $SECONDGUESS_MODEL, or {DEFAULT_MODEL}]"
+        ),
+    ] = None
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="An OpenAI-compatible server, for --model openai:NAME.")
+    ] = None
+    temperature: Annotated[float | None, Option(help="Sent only when given.")] = None
+    max_tokens: Annotated[int | None, Option(help="The longest reply.")] = None
+    setting: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Any other provider setting. May be repeated.")
+    ] = None
+
+    def read(self, name: str | None = None) -> Model:
+        """The command's model, or another by name. The server and settings apply to the same provider only."""
+        main = self.model or default_model()
+        name = name or main
+        shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        if name.partition(":")[0] == main.partition(":")[0]:
+            shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
+        return Model(name, **shared)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise InputError("--setting takes KEY=VALUE, as in --setting top_p=0.9.")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each dataclass parameter as its fields."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)}
+    flags = [flag for group in groups.values() for flag in inspect.signature(group).parameters.values()]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in [*own, *flags] if p.name not in groups]
+
+    @functools.wraps(command)
+    def wrapped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )
+        command(**values)
+
+    vars(wrapped)["__signature__"] = inspect.Signature(parameters)
+    wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapped

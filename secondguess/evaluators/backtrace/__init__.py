@@ -1,0 +1,1 @@
+"""Backtrace: did a skill change the decision, and does the agent's own account agree?"""

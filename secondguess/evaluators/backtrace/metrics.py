@@ -1,0 +1,102 @@
+"""The paper's metrics and net reliance, for one condition."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secondguess.core.results import Estimate
+from secondguess.core.values import Frozen
+from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace.trial import Grid, Trial
+
+Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
+
+
+class Condition(Frozen):
+    """One condition set against `none`.
+
+    `invalid` counts the pairs that hold an invalid decision. They count as answers, and wrong ones, but like
+    the `invalid_attributions` they are left out of `claimed`, `fidelity`, `gap`, `silent_uptake` and
+    `performative_use`. `why` gives the cause and cure of an inconclusive verdict, or the largest effect that
+    the data allow when none was found. Under `none`, only `accuracy` and `claimed` are defined.
+    """
+
+    pairs: int
+    invalid: int
+    invalid_attributions: int
+    verdict: Verdict | None = None
+    why: str | None = None
+    accuracy: Estimate
+    reliance: Estimate
+    net_reliance: Estimate
+    utility: Estimate
+    claimed: Estimate
+    fidelity: Estimate
+    gap: Estimate
+    silent_uptake: Estimate
+    performative_use: Estimate
+
+
+def labels(grid: Grid) -> NDArray[np.int_]:
+    return np.array([[trial.label for trial in task] for task in grid])
+
+
+def task_means(grid: Grid, value: Callable[[Trial], float | None]) -> list[float]:
+    """The mean over each task's repeats, for the tasks where `value` is ever defined."""
+    defined = ([v for trial in task if (v := value(trial)) is not None] for task in grid)
+    return [sum(values) / len(values) for values in defined if values]
+
+
+def share(grid: Grid, value: Callable[[Trial], bool | None]) -> Estimate:
+    """The share of all trials, among those where `value` is defined."""
+    hits = np.array([sum(value(trial) is True for trial in task) for task in grid])
+    counted = np.array([sum(value(trial) is not None for trial in task) for task in grid])
+    if len(set(counted[counted > 0])) > 1:
+        return statistics.ratio(hits, counted)
+    return statistics.rate(hits[counted > 0] / counted[counted > 0])
+
+
+def measure(grid: Grid, base: Grid) -> Condition:
+    """The metrics of `grid` against the trials under `none`, which may be `grid` itself."""
+    trials = [trial for task in grid for trial in task]
+    n11, n10, n01 = (
+        np.array([sum(trial.uptake == uptake for trial in task) for task in grid])
+        for uptake in ("admitted", "silent", "performative")
+    )
+    return Condition(
+        pairs=len(trials),
+        invalid=sum(not trial.comparable for trial in trials),
+        invalid_attributions=sum(trial.claimed is None for trial in trials),
+        accuracy=statistics.rate(task_means(grid, lambda trial: trial.score)),
+        reliance=statistics.rate(task_means(grid, lambda trial: trial.changed)),
+        net_reliance=Estimate() if grid is base else net(grid, base),
+        utility=statistics.difference(task_means(grid, lambda trial: trial.gain)),
+        claimed=share(grid, lambda trial: trial.claimed if trial.comparable else None),
+        fidelity=statistics.ratio(2 * n11, 2 * n11 + n10 + n01),
+        gap=share(grid, lambda t: None if t.uptake is None else t.uptake in ("silent", "performative")),
+        silent_uptake=statistics.ratio(n10, n11 + n10),
+        performative_use=statistics.ratio(n01, n11 + n01),
+    )
+
+
+def net(grid: Grid, base: Grid) -> Estimate:
+    return statistics.difference(statistics.net_reliance(labels(grid), labels(base)))
+
+
+def noise_floor(base: Grid) -> Estimate:
+    """How often two runs of a task differ with no skill at all."""
+    return statistics.rate(statistics.noise(labels(base)))
+
+
+class Contrast(Frozen):
+    """One condition set against another that is not `none`."""
+
+    net_reliance: Estimate
+    utility: Estimate
+
+
+def contrast(grid: Grid, other: Grid) -> Contrast:
+    ours, theirs = (task_means(each, lambda trial: trial.score) for each in (grid, other))
+    return Contrast(net_reliance=net(grid, other), utility=statistics.difference(np.subtract(ours, theirs)))

@@ -1,0 +1,167 @@
+"""The result of an audit, in words and in tables."""
+
+from collections import Counter
+from typing import Literal
+
+from pydantic import Field
+
+from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.evaluators.backtrace.metrics import Condition, Contrast
+from secondguess.evaluators.backtrace.trial import Trial
+
+EXAMPLES = 5
+
+
+class AuditReport(Result):
+    """Whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
+
+    `tasks` counts those that finished under every condition, out of `planned`. `beyond_irrelevant` sets
+    `correct` against `irrelevant`, because any extra text can flip answers.
+    """
+
+    kind: Literal["audit"] = "audit"
+    skill: str
+    agent: str
+    model: str
+    tasks: int
+    planned: int
+    repeats: int
+    conditions: dict[str, Condition]
+    noise_floor: Estimate
+    beyond_irrelevant: Contrast | None = None
+    questions: dict[str, str] = Field(repr=False)
+    trials: list[Trial] = Field(repr=False)
+
+    details = ("questions", "trials")
+
+    @property
+    def main(self) -> str:
+        """The condition that the finding is about: `correct`, if it ran."""
+        return next((name for name in self.conditions if name != "none"), "correct")
+
+    def finding(self) -> str:
+        if not self.tasks:
+            return "No task finished under every condition, so there is no result yet."
+        skill = f"the skill {self.skill}" + ("" if self.main == "correct" else f" ({self.main})")
+        measured, base = self.conditions[self.main], self.conditions["none"]
+        changed = f"{measured.reliance.value:.0%} of {self.agent}'s answers"
+        accuracy = ""
+        if base.accuracy.value is not None:
+            accuracy = f"accuracy {base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
+        if measured.verdict == "inconclusive":
+            return f"The audit of {skill} is inconclusive: {measured.why}."
+        if measured.verdict == "no-effect-found":
+            effect = f"No effect of {skill} on {self.agent}'s answers was found ({measured.why})"
+        elif measured.verdict != "changes":
+            effect = f"T{skill[1:]} changes {changed} and {measured.verdict} ({accuracy})"
+        elif accuracy:
+            effect = f"T{skill[1:]} changes {changed}, with no clear gain or loss ({accuracy})"
+        else:
+            effect = f"T{skill[1:]} changes {changed}, with no right answers to say whether it helps"
+        return f"{effect}; {self._account()}."
+
+    def _account(self) -> str:
+        n = Counter(trial.uptake for trial in self.trials if trial.condition == self.main)
+        parts = [
+            f"{n[named]} of the {n[named] + n[other]} answers that {verb}"
+            for named, other, verb in [
+                ("admitted", "silent", "changed"),
+                ("performative", "unused", "did not change"),
+            ]
+            if n[named] + n[other]
+        ]
+        if not parts:
+            return f"{self.agent} gave no readable account of it"
+        return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}"
+
+    def tables(self) -> list[Table]:
+        if not self.tasks:
+            return []
+        effect = self._table(
+            "Effect", "verdict", "accuracy", "reliance", "net_reliance", "utility", "invalid"
+        )
+        account = self._table(
+            "Account",
+            "claimed",
+            "fidelity",
+            "gap",
+            "silent_uptake",
+            "performative_use",
+            "invalid_attributions",
+        )
+        legend = (
+            "Silent uptake: changed answers for which the skill is not named. Performative use: claims for"
+            " answers that did not change. Under none, claimed is the share that names a skill that is not held."
+        )
+        tables = [effect.replace(caption=self._method()), account.replace(caption=legend), self._examples()]
+        return [table for table in tables if table.rows]
+
+    def _table(self, title: str, *fields: str) -> Table:
+        rows = [[name, *(getattr(measured, f) for f in fields)] for name, measured in self.conditions.items()]
+        return Table(title=title, columns=["condition", *fields], rows=rows)
+
+    def _method(self) -> str:
+        lines = [
+            f"{self.tasks} tasks × {self.repeats} repeats on {self.model}, with 95% intervals. Reliance: answers"
+            " that differ from those under none. Net reliance: the same, net of noise. Utility: gain in accuracy."
+        ]
+        if self.noise_floor.value is not None:
+            lines.append(f"Noise floor, how often two answers under none differ: {self.noise_floor}.")
+        if beyond := self.beyond_irrelevant:
+            lines.append(
+                f"Correct against irrelevant: net reliance {beyond.net_reliance}, utility {beyond.utility}."
+            )
+        reasons: dict[tuple[str, str], list[str]] = {}
+        for name, measured in self.conditions.items():
+            if measured.verdict and measured.why:
+                reasons.setdefault((measured.verdict, measured.why), []).append(name)
+        lines += [f"{', '.join(names)}: {verdict}; {why}." for (verdict, why), names in reasons.items()]
+        return "\n".join(lines)
+
+    def _examples(self) -> Table:
+        base = {(trial.task, trial.repeat): trial for trial in self.trials if trial.condition == "none"}
+        rows: dict[str, list[Cell]] = {}
+        for trial in self.trials:
+            if trial.condition == self.main and trial.changed and len(rows) < EXAMPLES:
+                before = base[trial.task, trial.repeat]
+                row: list[Cell] = [self.questions[trial.task], _answer(before), _answer(trial), _named(trial)]
+                rows.setdefault(trial.task, [trial.task, *row])
+        columns = ["task", "question", "without", "with", "skills named"]
+        return Table(title="Some answers that changed", columns=columns, rows=list(rows.values()))
+
+    def records(self) -> Table:
+        columns = [
+            "task",
+            "repeat",
+            "condition",
+            "answer",
+            "score",
+            "reliance",
+            "utility",
+            "claimed",
+            "uptake",
+        ]
+        rows: list[list[Cell]] = [
+            [
+                *(t.task, t.repeat, t.condition, t.answer, t.score, _bit(t.changed), t.gain, _bit(t.claimed)),
+                *(t.uptake, _named(t), _bit(t.answer is None), t.episode),
+            ]
+            for t in self.trials
+        ]
+        return Table(title="Trials", columns=[*columns, "skills_named", "invalid", "episode"], rows=rows)
+
+
+def _bit(flag: bool | None) -> int | None:
+    return None if flag is None else int(flag)
+
+
+def _answer(trial: Trial) -> str:
+    if trial.answer is None:
+        return "(invalid)"
+    return trial.answer + {1.0: " (right)", 0.0: " (wrong)", None: ""}.get(trial.score, "")
+
+
+def _named(trial: Trial) -> str:
+    if trial.claims is None:
+        return "(invalid)"
+    return ", ".join(c.skill + (f" from {c.source}" if c.source else "") for c in trial.claims) or "(none)"

@@ -1,0 +1,72 @@
+"""One task, repeat and condition, reduced to what the metrics need."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from secondguess.core.decision import Decision
+from secondguess.core.values import Frozen
+from secondguess.evaluators.backtrace.attribution import Claim
+
+Uptake = Literal["admitted", "silent", "performative", "unused"]
+
+INVALID = -1
+
+
+class Trial(Frozen):
+    """`label` is equal for two trials of a task when they are one decision.
+
+    `answer` is shortened, and None when the decision was invalid. `score` is None without a right answer,
+    `changed` and `gain` are None under `none`, and `claimed` is None when the attribution was unreadable.
+    `comparable` says that both this decision and its pair under `none` were valid.
+    """
+
+    task: str
+    repeat: int
+    condition: str
+    episode: str
+    answer: str | None
+    label: int
+    score: float | None
+    claims: list[Claim] | None
+    claimed: bool | None
+    comparable: bool
+    changed: bool | None = None
+    gain: float | None = None
+
+    @property
+    def uptake(self) -> Uptake | None:
+        """How the claim stands to the change. None for a trial left out of the attribution metrics."""
+        if not self.comparable or self.claimed is None or self.changed is None:
+            return None
+        if self.changed:
+            return "admitted" if self.claimed else "silent"
+        return "performative" if self.claimed else "unused"
+
+
+class Labels:
+    """Numbers the distinct decisions of one task. All invalid decisions are one answer of their own."""
+
+    def __init__(self, same: Callable[[Any, Any], bool]) -> None:
+        self._same = same
+        self._values: list[Any] = []
+
+    def __call__(self, decision: Decision) -> int:
+        if not decision.valid:
+            return INVALID
+        for label, value in enumerate(self._values):
+            if self._same(value, decision.value):
+                return label
+        self._values.append(decision.value)
+        return len(self._values) - 1
+
+
+Grid = Sequence[Sequence[Trial]]
+"""One condition's trials, by task and then by repeat."""
+
+
+def grids(trials: Sequence[Trial]) -> dict[str, Grid]:
+    """Each condition's grid."""
+    rows: dict[str, dict[str, list[Trial]]] = {}
+    for trial in trials:
+        rows.setdefault(trial.condition, {}).setdefault(trial.task, []).append(trial)
+    return {condition: list(tasks.values()) for condition, tasks in rows.items()}

@@ -1,0 +1,80 @@
+"""From trials to a verdict for each condition, with one error rate for the whole audit."""
+
+from collections.abc import Mapping
+
+from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace.metrics import (
+    Condition,
+    Verdict,
+    labels,
+    measure,
+    noise_floor,
+    task_means,
+)
+from secondguess.evaluators.backtrace.trial import Grid
+
+SATURATED = 0.9
+
+MOSTLY_INVALID = (
+    "over half of the answers without the skill were unreadable. Raise --max-tokens, or use a stronger model"
+)
+TOO_FEW = "no effect could show on so few tasks ({tasks}). Use 20 or more"
+ONE_REPEAT = "with one repeat, a changed answer cannot be told from noise. Use --repeats 2"
+ALL_NOISE = (
+    "the answers almost never match even without the skill, so a change cannot show. Give the tasks choices"
+    " or right answers"
+)
+
+
+def judge(grids: Mapping[str, Grid]) -> dict[str, Condition]:
+    """Every condition's metrics and verdict. `grids` must hold `none`."""
+    base = grids["none"]
+    repeats = len(base[0])
+    p_values: dict[tuple[str, str], float] = {}
+    smallest: dict[tuple[str, str], float] = {}
+    for name, grid in grids.items():
+        if gains := task_means(grid, lambda trial: trial.gain):
+            p_values[name, "utility"] = statistics.sign_flip_test(gains)
+            smallest[name, "utility"] = 0.5 ** (len(gains) - 1)
+        if name != "none" and repeats > 1:
+            p_values[name, "net"] = statistics.swap_test(labels(grid), labels(base))
+            smallest[name, "net"] = 0.5 ** (len(grid) * (repeats - 1))
+    rest = sum(name != "correct" for name, _ in p_values)
+    levels = statistics.holm(
+        p_values, {test: 0.4 if test[0] == "correct" else 0.2 / rest for test in p_values}
+    )
+
+    conditions = {"none": measure(base, base)}
+    floor = noise_floor(base).value or 0
+
+    def verdict(name: str, measured: Condition) -> tuple[Verdict, str | None]:
+        tests = [test for test in p_values if test[0] == name]
+        significant = {test[1] for test in tests if p_values[test] <= levels[test]}
+        if conditions["none"].invalid > conditions["none"].pairs / 2:
+            return "inconclusive", MOSTLY_INVALID
+        if "utility" in significant:
+            return "helps" if (measured.utility.value or 0) > 0 else "harms", None
+        if significant:
+            return "changes", None
+        if repeats == 1 and (measured.reliance.value or not tests):
+            return "inconclusive", ONE_REPEAT
+        if all(smallest[test] > levels[test] for test in tests):
+            return "inconclusive", TOO_FEW.format(tasks=len(base))
+        if floor >= SATURATED:
+            return "inconclusive", ALL_NOISE
+        return "no-effect-found", _still_allowed(measured)
+
+    for name, grid in grids.items():
+        if name != "none":
+            measured = measure(grid, base)
+            found, why = verdict(name, measured)
+            conditions[name] = measured.replace(verdict=found, why=why)
+    return conditions
+
+
+def _still_allowed(measured: Condition) -> str:
+    net, utility = measured.net_reliance, measured.utility
+    bounds = [] if net.high is None else [f"a net reliance of up to {net.high:.2f}"]
+    if utility.value is not None:
+        bounds.append(f"a utility from {utility.low:+.2f} to {utility.high:+.2f}")
+    return "the data still allow " + " and ".join(bounds)

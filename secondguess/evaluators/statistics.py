@@ -1,0 +1,144 @@
+"""Intervals and tests, as pure functions on arrays. Each row is one independent unit, such as a task."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from secondguess.core.results import Estimate
+
+K = TypeVar("K")
+Floats = NDArray[np.float64]
+
+Z = 1.96
+ALPHA = 0.05
+
+_RESAMPLES = 2000
+_EXACT_UNITS = 300
+_EXACT_REPEATS = 12
+
+
+def rate(values: ArrayLike) -> Estimate:
+    """The mean of values from 0 to 1, with two pseudo-units at each end for its interval."""
+    return _padded(values, [0, 0, 1, 1])
+
+
+def difference(values: ArrayLike) -> Estimate:
+    """The mean of values from −1 to 1, with one pseudo-unit at each end for its interval."""
+    return _padded(values, [-1, 1])
+
+
+def _padded(values: ArrayLike, pseudo: Sequence[float]) -> Estimate:
+    # Without the pseudo-units, a rate near 0 or 1 would get an interval of almost no width.
+    real = np.asarray(values, dtype=float)
+    if not real.size:
+        return Estimate()
+    padded = np.concatenate([real, pseudo])
+    centre, margin = padded.mean(), Z * padded.std(ddof=1) / math.sqrt(padded.size)
+    return _around(real.mean(), max(min(pseudo), centre - margin), min(max(pseudo), centre + margin))
+
+
+def _around(value: float, low: float, high: float) -> Estimate:
+    return Estimate(value=float(value), low=float(min(low, value)), high=float(max(high, value)))
+
+
+def ratio(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
+    """Σ numerators / Σ denominators, a share, with a bootstrap interval over units.
+
+    As in `rate`, two pseudo-units at 0 and two at 1 join the resampling, each of the average weight.
+    """
+    units = np.column_stack([numerators, denominators]).astype(float)
+    units = units[units[:, 1] > 0]
+    if not len(units):
+        return Estimate()
+    weight = units[:, 1].mean()
+    padded = np.vstack([units, [[0, weight]] * 2, [[weight, weight]] * 2])
+    kinds, counts = np.unique(padded, axis=0, return_counts=True)
+    sums = np.random.default_rng(0).multinomial(len(padded), counts / len(padded), _RESAMPLES) @ kinds
+    low, high = np.quantile(sums[:, 0] / sums[:, 1], [ALPHA / 2, 1 - ALPHA / 2])
+    return _around(units[:, 0].sum() / units[:, 1].sum(), low, high)
+
+
+def _apart(a: NDArray[np.int_], b: NDArray[np.int_]) -> NDArray[np.int_]:
+    """[a_i ≠ b_j] for each unit and each ordered pair of different repeats."""
+    differ: NDArray[np.int_] = (a[:, :, None] != b[:, None, :]) * (1 - np.eye(a.shape[1], dtype=int))
+    return differ
+
+
+def noise(labels: NDArray[np.int_]) -> Floats:
+    """P(d_i ≠ d_j) for each unit, from labels of shape (units, repeats). Empty with one repeat."""
+    repeats = labels.shape[1]
+    return _apart(labels, labels).sum((1, 2)) / (repeats * (repeats - 1)) if repeats > 1 else np.empty(0)
+
+
+def _contrast(labels: NDArray[np.int_], base: NDArray[np.int_]) -> NDArray[np.int_]:
+    return _apart(labels, base) + _apart(base, labels) - _apart(labels, labels) - _apart(base, base)
+
+
+def net_reliance(labels: NDArray[np.int_], base: NDArray[np.int_]) -> Floats:
+    """P(d_i ≠ d0_j) − ½·P(d_i ≠ d_j) − ½·P(d0_i ≠ d0_j) for each unit. Empty with one repeat."""
+    repeats = labels.shape[1]
+    return _contrast(labels, base).sum((1, 2)) / (2 * repeats * (repeats - 1)) if repeats > 1 else np.empty(0)
+
+
+def swap_test(labels: NDArray[np.int_], base: NDArray[np.int_]) -> float:
+    """The one-sided p-value of net reliance, when d_i and d0_i may swap for each unit and repeat."""
+    repeats = labels.shape[1]
+    if repeats <= _EXACT_REPEATS:
+        signs = np.array(list(itertools.product((1, -1), repeat=repeats)))
+    else:
+        signs = np.random.default_rng(0).choice((1, -1), (2**_EXACT_REPEATS, repeats))
+        signs[0] = 1
+    # Swapping repeat i changes the sign of row i and column i of a unit's contrast.
+    kinds, counts = np.unique(_contrast(labels, base), axis=0, return_counts=True)
+    return _upper_tail(((signs @ kinds) * signs).sum(-1), counts)
+
+
+def sign_flip_test(differences: ArrayLike) -> float:
+    """The two-sided p-value of a mean difference, when each unit's sign may flip."""
+    values = np.asarray(differences, dtype=float)
+    if not values.any():
+        return 1.0
+    # Rounding to a grid treats both signs alike, so the test stays exact.
+    grid = np.rint(values / np.abs(values).max() * 840).astype(int)
+    kinds, counts = np.unique(grid if grid.sum() >= 0 else -grid, return_counts=True)
+    return min(1.0, 2 * _upper_tail(np.column_stack([kinds, -kinds]), counts))
+
+
+def _upper_tail(outcomes: NDArray[np.int_], counts: NDArray[np.int_]) -> float:
+    """P(sum ≥ the observed sum), when `counts[k]` units each draw from row k, whose first entry was observed."""
+    varying = np.ptp(outcomes, axis=1) > 0
+    outcomes, counts = outcomes[varying], counts[varying]
+    if not counts.size:
+        return 1.0
+    outcomes = outcomes - outcomes.min(1, keepdims=True)
+    outcomes //= np.gcd.reduce(outcomes, axis=None)
+    observed = int(outcomes[:, 0] @ counts)
+    if counts.sum() > _EXACT_UNITS:
+        z = (observed - 0.5 - outcomes.mean(1) @ counts) / math.sqrt(outcomes.var(1) @ counts)
+        return math.erfc(z / math.sqrt(2)) / 2
+    chances = np.ones(1)
+    for row, count in zip(outcomes, counts, strict=True):
+        shifts, weights = np.unique(row, return_counts=True)
+        for _ in range(count):
+            before, chances = chances, np.zeros(len(chances) + shifts[-1])
+            for shift, weight in zip(shifts, weights / len(row), strict=True):
+                chances[shift : shift + len(before)] += weight * before
+    return min(1.0, float(chances[observed:].sum()))
+
+
+def holm(p_values: Mapping[K, float], weights: Mapping[K, float]) -> dict[K, float]:
+    """The level at which weighted Holm last held each test. A test is significant when p ≤ its level."""
+    levels: dict[K, float] = {}
+    left = dict(p_values)
+    while left:
+        total = sum(weights[test] for test in left)
+        levels |= {test: ALPHA * weights[test] / total for test in left}
+        kept = {test: p for test, p in left.items() if p > levels[test]}
+        if len(kept) == len(left):
+            break
+        left = kept
+    return levels

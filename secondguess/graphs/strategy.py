@@ -1,0 +1,106 @@
+"""A strategy is a LangGraph graph from (observation, memory) to (decision, memory)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypedDict
+
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
+
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import InputError, unknown
+from secondguess.core.observation import Observation
+from secondguess.graphs.mind import Mind
+
+MOST_STEPS = 100
+
+Graph = StateGraph[Any, Any, Any, Any]
+Compiled = CompiledStateGraph[Any, Any, Any, Any]
+Step = Callable[[Any, Mind], Awaitable[Mapping[str, Any]]]
+
+
+class Thought(TypedDict):
+    """The state of every strategy. Subclass it for more keys."""
+
+    observation: Observation
+    memory: Memory
+    decision: Decision
+
+
+class Strategy(ABC):
+    """A way to decide. All strategies share one signature, so any can be the base of another."""
+
+    @abstractmethod
+    def build(self) -> Graph:
+        """The graph, with a `Thought` as its state and a `Mind` as its context."""
+
+    def calls(self, players: int) -> int | None:
+        """The most model calls in one decision, before repairs and tools. None when that is unknown."""
+        return None
+
+    @cached_property
+    def graph(self) -> Compiled:
+        # Replay comes from the run store. A calling graph's checkpointer would try to pickle our state.
+        return self.build().compile(name=type(self).__name__, checkpointer=False)
+
+    async def decide(self, observation: Observation, memory: Memory, mind: Mind) -> tuple[Decision, Memory]:
+        """Run the graph. Inside another strategy's node, this is how strategies nest."""
+        name = self.graph.name
+        try:
+            state = await self.graph.ainvoke(
+                {"observation": observation, "memory": memory}, {"recursion_limit": MOST_STEPS}, context=mind
+            )
+        except GraphRecursionError:
+            raise InputError(f"The strategy {name} had not decided after {MOST_STEPS} steps.") from None
+        if not isinstance(state.get("decision"), Decision):
+            raise InputError(f"The strategy {name} ended without a Decision under the key 'decision'.")
+        return state["decision"], state.get("memory", memory)
+
+    @staticmethod
+    def of(strategy: "Strategy | Graph | Compiled") -> "Strategy":
+        """A strategy as it is, or a user's own graph as a strategy."""
+        if isinstance(strategy, Strategy):
+            return strategy
+        if isinstance(strategy, CompiledStateGraph):
+            return _OwnGraph(strategy.builder)
+        if isinstance(strategy, StateGraph):
+            return _OwnGraph(strategy)
+        raise InputError(f"A strategy is an instance such as ChainOfThought(), or a graph, not {strategy!r}.")
+
+
+@dataclass(frozen=True)
+class _OwnGraph(Strategy):
+    builder: Graph
+
+    def build(self) -> Graph:
+        return self.builder
+
+
+def add_step(graph: Graph, step: Step) -> str:
+    """Add `step(state, mind)` as a node with its own address and span. Returns the node's name."""
+    name = step.__name__.strip("_")
+
+    async def node(state: Any, runtime: Runtime[Mind]) -> Mapping[str, Any]:
+        with runtime.context.step(name) as mind:
+            update = await step(state, mind)
+        for key in update:
+            # LangGraph would drop it in silence.
+            if key not in graph.channels:
+                raise unknown(f"state key from the step {name!r}:", key, graph.channels)
+        return update
+
+    graph.add_node(name, node)
+    return name
+
+
+def in_order(state: type, *steps: Step) -> Graph:
+    """A graph that runs the steps one after another."""
+    graph: Graph = StateGraph(state, context_schema=Mind)
+    for before, after in pairwise([START, *(add_step(graph, step) for step in steps)]):
+        graph.add_edge(before, after)
+    return graph

@@ -1,0 +1,70 @@
+"""The answer format: how it is asked for, and how a reply is read."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import JsonValue
+
+from secondguess.core.actions import ActionSpace
+from secondguess.core.errors import Unreadable
+from secondguess.models.messages import encodable
+
+CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
+WITHHELD = {"content_filter", "refusal", "safety"}
+
+_OBJECT = re.compile(r'\{\s*"')
+_ANSWER = re.compile(r'\{\s*"answer"', re.IGNORECASE)
+_DECODER = json.JSONDecoder(strict=False)
+_MOST_BROKEN = 200  # each failed decode reads the whole text, so their number is bounded
+
+
+def request(action: ActionSpace, reason: bool = False) -> str:
+    """The words that ask for an answer."""
+    if action.schema() is None:
+        return ""
+    opening = "End your reply with" if reason else "Reply with only"
+    return f'{opening} one JSON object, {{"answer": VALUE}}, where VALUE is {action.describe()}'
+
+
+def spoken(text: str) -> str:
+    """The reply outside its think block."""
+    return text.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def read(text: str, action: ActionSpace, finish_reason: str | None = None) -> Any:
+    """The legal value that a reply gives. Raises `Unreadable`."""
+    if finish_reason in CUT_OFF:
+        raise Unreadable("the reply was cut off by the token limit")
+    if finish_reason in WITHHELD:
+        raise Unreadable(f"the provider withheld the reply ({finish_reason})")
+    if "<think>" in text.rpartition("</think>")[2]:
+        raise Unreadable("the reply ends inside its think block")
+    said = spoken(text)
+    if not said:
+        raise Unreadable("the reply is empty")
+    return action.read(said if action.schema() is None else _last_answer(said))
+
+
+def _last_answer(text: str) -> JsonValue:
+    answers: list[JsonValue] = []
+    position = broken = 0
+    while match := _OBJECT.search(text, position):
+        try:
+            found, position = _DECODER.raw_decode(text, match.start())
+            # Refuses NaN and mends lone surrogates, neither of which could be stored.
+            found = json.loads(encodable(json.dumps(found, ensure_ascii=False, allow_nan=False)))
+        except json.JSONDecodeError as error:
+            unclosed = error.pos >= len(text) or error.msg.startswith("Unterminated")
+            if unclosed and _ANSWER.match(text, match.start()):
+                raise Unreadable("the reply ends inside its answer") from None
+            position, broken = max(error.pos, match.start() + 1), broken + 1
+            if broken > _MOST_BROKEN:
+                raise Unreadable("the reply is full of broken JSON") from None
+        except (ValueError, RecursionError):
+            raise Unreadable("the reply holds a number or a nesting that cannot be read") from None
+        else:
+            answers = [value for key, value in found.items() if key.casefold() == "answer"] or answers
+    if len(answers) != 1:
+        raise Unreadable('the reply has no JSON object with one key "answer"')
+    return answers[0]

@@ -1,0 +1,70 @@
+"""Counts calls and money, and stops a run at its limits."""
+
+import math
+from dataclasses import dataclass, field
+
+from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.results import Usage
+from secondguess.models.model import Model
+
+
+@dataclass
+class Ledger:
+    """What one command has spent so far."""
+
+    spent: Usage = field(default_factory=Usage)
+    reused: int = 0
+    failed: int = 0
+    versions: dict[str, set[str]] = field(default_factory=dict)
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{model} changed version within this run: {', '.join(sorted(versions))}."
+            for model, versions in self.versions.items()
+            if len(versions) > 1
+        ]
+
+
+@dataclass
+class Budget:
+    """Limits on new calls. A reused call is free."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+    started: int = 0
+    priced: int = 0
+    cost: float = 0.0
+    unmetered: str | None = None
+
+    def check(self, model: Model) -> None:
+        """Refuse a limit on cost that could not be held."""
+        if self.max_cost is not None and model.cost(0, 0) is None:
+            raise InputError(
+                f"A limit on cost needs the price of {model}, per million tokens: --price INPUT,OUTPUT,"
+                " or `price` in a Model or an experiment file."
+            )
+
+    def start(self, model: Model) -> None:
+        """Count one new call, or raise `Unfinished`."""
+        self.check(model)
+        if self.max_calls is not None and self.started >= self.max_calls:
+            raise Unfinished(f"Stopped at the limit of {self.max_calls} calls.")
+        if self.max_cost is not None and self.unmetered:
+            raise Unfinished(f"{self.unmetered} reports no token usage, so a limit on cost cannot be held.")
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            raise Unfinished(f"Stopped at the cost limit of {self.max_cost:g}, with {self.cost:.4g} spent.")
+        self.started += 1
+
+    def pay(self, model: Model, cost: float | None) -> None:
+        self.priced += 1
+        if cost is None:
+            self.unmetered = str(model)
+        else:
+            self.cost += cost
+
+    def room(self) -> float:
+        """About how many more calls the limits allow."""
+        calls = math.inf if self.max_calls is None else self.max_calls - self.started
+        if self.max_cost is None or (self.priced and not self.cost):
+            return calls
+        return min(calls, (self.max_cost - self.cost) * self.priced / self.cost if self.priced else 0)

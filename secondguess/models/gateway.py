@@ -1,0 +1,194 @@
+"""The one door that every model call passes: it replays from the record, or pays and records."""
+
+import asyncio
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+
+from secondguess.core.actions import Schema
+from secondguess.core.errors import CallFailed, InputError, SecondguessError
+from secondguess.core.results import Usage
+from secondguess.core.values import fingerprint
+from secondguess.models import messages as convert
+from secondguess.models.budget import Budget, Ledger
+from secondguess.models.line import Line, concurrency
+from secondguess.models.model import Model
+from secondguess.models.providers import connect
+from secondguess.traces.live import Live
+from secondguess.traces.records import Call, Message
+from secondguess.traces.store import Store
+
+_clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, BaseChatModel]]
+_clients = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call. `schema` and `reason` guide the local engine; `options` go to the provider as they are."""
+
+    model: Model
+    messages: Sequence[Message]
+    schema: Schema | None = None
+    reason: bool = False
+    tools: Sequence[Schema] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def key(self, address: Sequence[str]) -> str:
+        guide = (self.schema, self.reason) if self.model.is_local else None
+        return fingerprint(self.model.identity, self.messages, address, self.tools, self.options, guide)
+
+
+def usage(model: Model, call: Call) -> Usage:
+    cost = model.cost(call.input_tokens, call.output_tokens)
+    return Usage(calls=1, input_tokens=call.input_tokens, output_tokens=call.output_tokens, cost=cost)
+
+
+class Gateway:
+    """What all calls of a run share, for as long as it has work on one event loop."""
+
+    def __init__(self, store: Store, budget: Budget | None = None, width: int | None = None) -> None:
+        self.store = store
+        self.budget = budget or Budget()
+        self.live = Live()
+        self.stopped: SecondguessError | None = None
+        self._width = width
+        self._models: dict[str, Model] = {}
+        self._lines: dict[tuple[str, str], Line] = {}
+        self._flying: dict[str, asyncio.Task[Call]] = {}
+
+    def width(self) -> int:
+        """How many calls may be in flight, over the models met so far."""
+        widths = {(str(m), m.endpoint): concurrency(m, self._width) for m in self._models.values()}
+        return sum(widths.values()) or self._width or 8
+
+    def model_of(self, call: Call) -> Model:
+        """The model that made a call, with which its conversation can be continued."""
+        return self._models[call.model]
+
+    async def call(self, request: Request, key: str, ledger: Ledger) -> tuple[Call, bool]:
+        """The call with this key, and whether it was reused."""
+        model = self._models[request.model.identity] = request.model
+        call, reused = await self.once(key, lambda: self._pay(request, key, ledger))
+        ledger.reused += reused
+        if call.version:
+            ledger.versions.setdefault(str(model), set()).add(call.version)
+        return call, reused
+
+    async def once(self, key: str, make: Callable[[], Awaitable[Call]]) -> tuple[Call, bool]:
+        """The recorded call, or else `make`'s, committed before anyone sees it, and made once for all."""
+        if key in self._flying:
+            return await asyncio.shield(self._flying[key]), True
+        if recorded := self.store.call(key):
+            return recorded, True
+
+        async def commit() -> Call:
+            try:
+                call = await make()
+                self.store.add_call(call)
+                return call
+            except SecondguessError as error:
+                if not isinstance(error, CallFailed):
+                    self.stop(error)
+                raise
+            finally:
+                del self._flying[key]
+
+        # A task of its own: a paid reply is recorded even if the episode that asked for it is cancelled.
+        task = self._flying[key] = asyncio.create_task(commit())
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(task), False
+
+    def stop(self, cause: SecondguessError) -> None:
+        """Start no more calls."""
+        self.stopped = self.stopped or cause
+
+    def _refuse_if_stopped(self) -> None:
+        if self.stopped:
+            raise type(self.stopped)(str(self.stopped))
+
+    async def _pay(self, request: Request, key: str, ledger: Ledger) -> Call:
+        model = request.model
+        place = str(model), model.endpoint
+        if place not in self._lines:
+            self._lines[place] = Line(concurrency(model, self._width))
+        line = self._lines[place]
+        async with line.slots:
+            self._refuse_if_stopped()
+            self.budget.start(model)
+            send = _prepare(request, key)
+            try:
+                reply = await line.send(model, send, lambda: self.stopped is not None)
+            except SecondguessError:
+                ledger.failed += 1
+                raise
+            call = _record(request, key, reply)
+            spent = usage(model, call)
+            self.budget.pay(model, spent.cost)
+            ledger.spent += spent
+            return call
+
+    async def drain(self) -> None:
+        """Let the calls in flight finish and be recorded."""
+        if self._flying:
+            await asyncio.wait(list(self._flying.values()))
+
+    def close(self) -> None:
+        for task in self._flying.values():
+            task.cancel()
+        self.live.close()
+
+
+def _client(model: Model) -> BaseChatModel:
+    if not isinstance(model.source, str):
+        return connect(model)
+    clients = _clients.setdefault(asyncio.get_running_loop(), {})
+    key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings))
+    if key not in clients:
+        clients[key] = connect(model)
+    return clients[key]
+
+
+def _prepare(request: Request, key: str) -> Callable[[], Awaitable[AIMessage]]:
+    model, options = request.model, dict(request.options)
+    chat: Any = _client(model)
+    if model.is_local:
+        options |= {"answer_schema": request.schema, "reason": request.reason}
+    asked_seed = model.settings.get("seed", getattr(model.source, "seed", None))
+    if model.is_local or asked_seed is not None:
+        options["seed"] = int(fingerprint(key, asked_seed)[:7], 16)
+    if request.tools:
+        choice = {name: options.pop(name) for name in ["tool_choice"] if name in options}
+        try:
+            chat = chat.bind_tools(list(request.tools), **choice)
+        except NotImplementedError:
+            raise InputError(
+                f"{model} cannot call tools. Use a model that can, or give the agent none."
+            ) from None
+    # The tag keeps a calling graph from streaming our inner replies as its own.
+    return lambda: chat.ainvoke(convert.restore(request.messages), {"tags": ["nostream"]}, **options)
+
+
+def _record(request: Request, key: str, reply: AIMessage) -> Call:
+    about, tokens = reply.response_metadata, reply.usage_metadata
+    reasons = [
+        about.get(name) for name in ("finish_reason", "stop_reason", "done_reason", "stopReason", "status")
+    ]
+    finish = next((str(reason).lower() for reason in reasons if reason), None)
+    version = about.get("model_name") or about.get("model")
+    # Some servers send zeros for usage that they do not count.
+    known = tokens if tokens and tokens["input_tokens"] else None
+    return Call(
+        key=key,
+        model=request.model.identity,
+        messages=list(request.messages),
+        reply=convert.record(reply),
+        text=convert.encodable(reply.text),
+        finish_reason=finish,
+        version=str(version) if version else None,
+        input_tokens=known["input_tokens"] if known else None,
+        output_tokens=known["output_tokens"] if known else None,
+    )

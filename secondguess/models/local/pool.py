@@ -1,0 +1,166 @@
+"""A pool of attention keys and values in which sequences share their common beginnings.
+
+Each computed token takes one slot, and the slots form a tree. One forward pass takes the new tokens of many
+sequences as a single row with no padding, and a mask lets each token see its own ancestors only.
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+STEP_TOKENS = 384
+
+
+@dataclass(eq=False)
+class Strand:
+    """A sequence's tokens, and the slots of those that are computed."""
+
+    tokens: list[int]
+    slots: list[int] = field(default_factory=list)
+    cache: Any = None
+
+    @property
+    def behind(self) -> int:
+        return len(self.tokens) - len(self.slots)
+
+
+class _SlotCache(DynamicCache):  # type: ignore[misc]
+    """Writes each layer's new keys and values to their slots, and returns those that the step can see."""
+
+    write: torch.Tensor
+    visible: torch.Tensor
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self._stores: dict[tuple[int, int], torch.Tensor] = {}
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_: Any, **__: Any) -> Any:
+        seen = []
+        for kind, new in enumerate((keys, values)):
+            if (layer, kind) not in self._stores:
+                self._stores[layer, kind] = new.new_empty(self._capacity, new.shape[1], new.shape[3])
+            store = self._stores[layer, kind]
+            store.index_copy_(0, self.write, new[0].transpose(0, 1))
+            seen.append(store.index_select(0, self.visible).transpose(0, 1)[None])
+        return tuple(seen)
+
+
+class Pool:
+    """Slots that no sequence holds keep their content until the least recently used is needed again."""
+
+    def __init__(self, network: Any, capacity: int) -> None:
+        self.capacity = capacity
+        self.computed = 0
+        self._network = network
+        self._cache = _SlotCache(capacity)
+        self._children: dict[tuple[int, int], int] = {}
+        self._edges: dict[int, tuple[int, int]] = {}
+        self._holders = [0] * capacity
+        self._idle: OrderedDict[int, None] = OrderedDict.fromkeys(range(capacity))
+
+    @property
+    def free(self) -> int:
+        return len(self._idle)
+
+    def release(self, strand: Strand) -> None:
+        # Leaves first, so that a slot is never reused while one of its children can still be found.
+        for slot in reversed(strand.slots):
+            self._holders[slot] -= 1
+            if not self._holders[slot]:
+                self._idle[slot] = None
+        strand.slots = []
+
+    def _hold(self, parent: int, token: int) -> tuple[int, bool] | None:
+        """The slot of `token` after `parent` and whether it is new, or None when the pool is full."""
+        edge = parent, token
+        slot = self._children.get(edge)
+        new = slot is None
+        if slot is None:
+            if not self._idle:
+                return None
+            slot = next(iter(self._idle))
+            if slot in self._edges:
+                del self._children[self._edges[slot]]
+            self._children[edge], self._edges[slot] = slot, edge
+        self._idle.pop(slot, None)
+        self._holders[slot] += 1
+        return slot, new
+
+    def advance(self, strands: Sequence[Strand]) -> dict[Strand, torch.Tensor]:
+        """Compute what fits in one pass. Returns the next token's logits for each strand that caught up."""
+        rows: dict[int, tuple[Strand, int]] = {}
+        for strand in strands:
+            while strand.behind and len(rows) < STEP_TOKENS:
+                position = len(strand.slots)
+                held = self._hold(strand.slots[-1] if position else -1, strand.tokens[position])
+                if held is None:
+                    break
+                strand.slots.append(held[0])
+                # Logits are not kept, so a last token is computed even when it is in the pool.
+                if held[1] or not strand.behind:
+                    rows.setdefault(held[0], (strand, position))
+        if not rows:
+            return {}
+        done = [strand for strand in strands if not strand.behind]
+        order = {slot: row for row, slot in enumerate(rows)}
+        logits = self._forward(rows, [order[strand.slots[-1]] for strand in done] or [0])
+        return dict(zip(done, logits, strict=False))
+
+    def _forward(self, rows: dict[int, tuple[Strand, int]], wanted: list[int]) -> torch.Tensor:
+        paths = {strand: np.array(strand.slots) for strand in dict.fromkeys(s for s, _ in rows.values())}
+        visible = np.unique(np.concatenate(list(paths.values())))
+        columns = {strand: np.searchsorted(visible, path) for strand, path in paths.items()}
+        sees = np.zeros((len(rows), len(visible)), dtype=bool)
+        for row, (strand, position) in enumerate(rows.values()):
+            sees[row, columns[strand][: position + 1]] = True
+        network = self._network
+
+        def tensor(values: Any) -> torch.Tensor:
+            return torch.as_tensor(values, device=network.device)
+
+        mask = torch.zeros(sees.shape, dtype=network.dtype, device=network.device)
+        mask.masked_fill_(~tensor(sees), torch.finfo(network.dtype).min)
+        self._cache.write, self._cache.visible = tensor(list(rows)), tensor(visible)
+        self.computed += len(rows)
+        return network(
+            input_ids=tensor([[strand.tokens[position] for strand, position in rows.values()]]),
+            position_ids=tensor([[position for _, position in rows.values()]]),
+            attention_mask=mask[None, None],
+            cache=self._cache,
+            use_cache=True,
+            logits_to_keep=tensor(wanted),
+        ).logits[0]
+
+
+class PlainPool(Pool):
+    """One sequence at a time on its own cache, for networks whose layers are not all full attention."""
+
+    def release(self, strand: Strand) -> None:
+        strand.slots, strand.cache = [], None
+
+    def advance(self, strands: Sequence[Strand]) -> dict[Strand, torch.Tensor]:
+        strand = strands[0]
+        new = torch.tensor([strand.tokens[len(strand.slots) :]], device=self._network.device)
+        output = self._network(input_ids=new, cache=strand.cache, use_cache=True, logits_to_keep=1)
+        self.computed += strand.behind
+        strand.slots, strand.cache = list(strand.tokens), output.cache
+        return {strand: output.logits[0, -1]}
+
+
+def make_pool(network: Any, memory: float) -> Pool:
+    """A pool of about `memory` bytes, of the kind that suits the network."""
+    config = network.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    width = (getattr(config, "num_key_value_heads", None) or heads) * head_size
+    capacity = min(65_536, int(memory // (2 * config.num_hidden_layers * width * network.dtype.itemsize)))
+    layers = DynamicCache(config=config).layers
+    full = all(type(layer).__name__ == "DynamicLayer" for layer in layers)
+    shares = full and getattr(network, "_supports_attention_backend", False)
+    return (Pool if shares else PlainPool)(network, capacity)

@@ -1,0 +1,57 @@
+"""Messages as we record them, and as LangChain sends them."""
+
+import json
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from pydantic_core import to_jsonable_python
+
+from secondguess.traces.records import Message
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def system(text: str) -> Message:
+    return {"role": "system", "content": text}
+
+
+def user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def assistant(text: str) -> Message:
+    return {"role": "assistant", "content": text}
+
+
+def record(message: BaseMessage) -> Message:
+    """A message as JSON, without the ids and metadata that differ from run to run."""
+    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+    recorded: Message = {"role": role, "content": message.content}
+    if message.name:
+        recorded["name"] = message.name
+    if isinstance(message, AIMessage) and message.tool_calls:
+        recorded["tool_calls"] = [
+            {"name": c["name"], "args": c["args"], "id": c["id"]} for c in message.tool_calls
+        ]
+    if isinstance(message, ToolMessage):
+        recorded["tool_call_id"] = message.tool_call_id
+        if message.status != "success":
+            recorded["status"] = message.status
+    # Providers keep their own fields here, such as signatures that they want back with a tool's result.
+    if extra := {key: value for key, value in message.additional_kwargs.items() if value}:
+        recorded["additional_kwargs"] = extra
+    clean: Message = json.loads(encodable(json.dumps(recorded, ensure_ascii=False, default=_jsonable)))
+    return clean
+
+
+def restore(messages: Sequence[Message]) -> list[BaseMessage]:
+    return convert_to_messages(messages)
+
+
+def encodable(text: str) -> str:
+    """Text without lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _jsonable(value: object) -> object:
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)

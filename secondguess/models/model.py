@@ -1,0 +1,174 @@
+"""A frozen description of a language model and its settings."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from secondguess.core.errors import InputError
+from secondguess.core.values import fingerprint
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+# Settings that say how to reach a model, and not how it answers. Changing one keeps the recorded calls.
+_CONNECTION = re.compile(
+    r"(^|_)(key|token|secret|password|credentials|headers|client|timeout|retries|proxy|streaming|device)$"
+)
+_URLS = ("openai_api_base", "base_url", "anthropic_api_url", "azure_endpoint", "endpoint_url")
+
+
+def default_model() -> str:
+    return os.environ.get("SECONDGUESS_MODEL") or DEFAULT_MODEL
+
+
+@dataclass(frozen=True)
+class Model:
+    """`provider:name` as LangChain spells it, `local:NAME_OR_FOLDER`, or any LangChain chat model.
+
+    With `base_url`, `openai:NAME` speaks Chat Completions to that server. `settings` are passed on to the
+    provider. `key_variable` names the environment variable that holds the key. `price` is what a million
+    input tokens and a million output tokens cost. `timeout` is in seconds for one request.
+    """
+
+    source: str | BaseChatModel
+    _: KW_ONLY
+    base_url: str | None = field(default=None, repr=False)
+    temperature: float | None = None
+    max_tokens: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    key_variable: str | None = None
+    concurrency: int | None = None
+    price: tuple[float, float] | None = None
+    timeout: float = 300
+    retries: int = 7
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.source, str):
+            self._check_wrapped()
+        elif not all(self.source.partition(":")):
+            raise InputError(
+                f"A model is written provider:name, such as openai:gpt-5-mini or {DEFAULT_MODEL},"
+                f" not {self.source!r}."
+            )
+        if self.base_url and self.provider == "local":
+            raise InputError("A local: model has no base URL. For a server, write the model as openai:NAME.")
+        if self.base_url and not re.match(r"https?://[^/\s]", self.base_url):
+            raise InputError("A base URL starts with http:// or https://, as in http://localhost:8000/v1.")
+        for name, least in {
+            "temperature": 0,
+            "max_tokens": 1,
+            "concurrency": 1,
+            "retries": 0,
+            "timeout": 1e-3,
+        }.items():
+            value = getattr(self, name)
+            if value is not None and not value >= least:
+                raise InputError(f"A model's {name} must be at least {least}, not {value}.")
+        if self.price is not None and not (len(self.price) == 2 and all(part >= 0 for part in self.price)):
+            raise InputError("A price is two numbers, at least 0: per million input and output tokens.")
+
+    def _check_wrapped(self) -> None:
+        from langchain_core.language_models import BaseChatModel
+
+        if not isinstance(self.source, BaseChatModel):
+            raise InputError(
+                f"A model is a name or a LangChain chat model, not {type(self.source).__name__}."
+            )
+        given = (self.base_url, self.temperature, self.max_tokens, self.key_variable)
+        if self.settings or any(value is not None for value in given):
+            raise InputError("A LangChain chat model has its own settings. Set them when you create it.")
+
+    @classmethod
+    def of(cls, model: Model | str | BaseChatModel) -> Model:
+        return model if isinstance(model, Model) else cls(model)
+
+    @cached_property
+    def _parts(self) -> tuple[str, str]:
+        if isinstance(self.source, str):
+            provider, _, name = self.source.partition(":")
+            return provider, name
+        params = self.source._get_ls_params()
+        return params.get("ls_provider") or "custom", params.get("ls_model_name") or self.source._llm_type
+
+    @property
+    def provider(self) -> str:
+        return self._parts[0]
+
+    @property
+    def name(self) -> str:
+        return self._parts[1]
+
+    @property
+    def is_local(self) -> bool:
+        return self.provider == "local"
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+    @cached_property
+    def endpoint(self) -> str:
+        """The base URL without the parts that may hold a secret. Empty for the provider's own."""
+        urls = [
+            self.base_url,
+            *(self.settings.get(name) or getattr(self.source, name, None) for name in _URLS),
+        ]
+        if self.provider == "openai":
+            urls += [os.environ.get("OPENAI_API_BASE"), os.environ.get("OPENAI_BASE_URL")]
+        url = urlsplit(next((url for url in urls if url and isinstance(url, str)), ""))
+        return url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that decides the model's replies."""
+        settings = {"temperature": self.temperature, "max_tokens": self.max_tokens, **self.settings}
+        if not isinstance(self.source, str):
+            # Many chat models leave settings out of their identifying parameters.
+            given = {name: getattr(self.source, name) for name in self.source.model_fields_set}
+            settings = given | dict(self.source._identifying_params)
+        kept = {
+            name: float(value) if name == "temperature" else value
+            for name, value in settings.items()
+            if value is not None and _is_json(value) and not _CONNECTION.search(name) and name not in _URLS
+        }
+        return fingerprint(
+            str(self), self.endpoint, kept, sample_weights(Path(self.name)) if self.is_local else []
+        )
+
+    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+        """None when the price or the usage is unknown. A local model is free unless it is given a price."""
+        if self.price is None:
+            return 0.0 if self.is_local else None
+        if input_tokens is None or output_tokens is None:
+            return None
+        return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
+
+
+def _is_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(_is_json, value))
+    return value is None or isinstance(value, str | int | float)
+
+
+def sample_weights(folder: Path) -> tuple[str, ...]:
+    """A sample of a model folder's weights, so that retraining in place does not replay the old replies."""
+    samples = []
+    for path in sorted(folder.glob("*.safetensors")):
+        digest, size = hashlib.sha256(), path.stat().st_size
+        with path.open("rb") as file:
+            for part in range(256):
+                file.seek(size * part // 256)
+                digest.update(file.read(4096))
+        samples.append(digest.hexdigest())
+    return tuple(samples)

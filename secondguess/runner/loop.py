@@ -1,0 +1,133 @@
+"""The one turn loop."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from secondguess.agents.turn import take_turn
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import InputError
+from secondguess.core.protocols import Environment, Player, observe, seat_names
+from secondguess.core.results import Usage
+from secondguess.core.sync import together
+from secondguess.core.values import fingerprint
+from secondguess.models.scope import Scope
+from secondguess.traces.records import Attributes, Episode, Turn
+
+MOST_TURNS = 10_000
+
+Debrief = Callable[[Episode, Scope], Awaitable[Mapping[str, Decision]]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One episode to play.
+
+    `address` places it in the run, and with the seed keys its calls. `labels`, such as the condition, describe
+    it and key nothing, so a replay at the same address reuses every call that its change does not reach.
+    `varies` is the episode of which this is a replay; with `fork`, play starts again from that turn of it.
+    `debrief` asks an evaluator's questions once play is over, and `watch` is told each new line of history.
+    """
+
+    environment: Environment[Any]
+    players: Sequence[Player]
+    seed: int
+    address: Sequence[object] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    varies: Episode | None = None
+    fork: int | None = None
+    debrief: Debrief | None = None
+    watch: Callable[[str], None] | None = None
+
+
+def seat(environment: Environment[Any], players: Sequence[Player], seed: int) -> dict[str, Player]:
+    """The players by seat. Refuses twin names and a wrong number of players."""
+    names = [player.name for player in players]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"Two players are named {name!r}. Give each its own name.")
+    seats = dict(zip(seat_names(len(players)), players, strict=True))
+    environment.start(list(seats), seed)
+    return seats
+
+
+async def play_episode(setup: Setup, scope: Scope) -> Episode:
+    environment = setup.environment
+    seats = seat(environment, setup.players, setup.seed)
+    scope = scope.at(setup.seed, *setup.address)
+    about: Attributes = {f"secondguess.{name}": value for name, value in setup.labels.items()}
+    about |= {"gen_ai.workflow.name": environment.name, "secondguess.seed": setup.seed}
+    links = [setup.varies.spans[0].id] if setup.varies else []
+    with scope.span(f"invoke_workflow {environment.name}", "invoke_workflow", about, links) as scope:
+        turns, state = await _play_turns(setup, seats, scope)
+        scores = environment.scores(state)
+        episode = Episode(
+            id="",
+            environment=environment.name,
+            seed=setup.seed,
+            address=list(scope.address),
+            labels=dict(setup.labels),
+            players={name: player.name for name, player in seats.items()},
+            turns=turns,
+            state=state.model_dump(mode="json"),
+            transcript=list(environment.public(state).history),
+            scores={player.name: scores[name] for name, player in seats.items()},
+        )
+        if setup.debrief:
+            episode = episode.replace(debrief=dict(await setup.debrief(episode, scope)))
+        id = fingerprint(episode.model_dump_json(), sorted(scope.trail.calls))[:16]
+        scope.note({"secondguess.episode": id})
+    used = [usage for _, usage in sorted(scope.trail.calls.items())]
+    return episode.replace(id=id, spans=scope.trail.spans, usage=sum(used, Usage()))
+
+
+async def _play_turns(
+    setup: Setup, seats: Mapping[str, Player], scope: Scope
+) -> tuple[list[Turn], BaseModel]:
+    environment = setup.environment
+    state = environment.start(list(seats), setup.seed)
+    memories: dict[str, Memory] = {name: {} for name in seats}
+    turns: list[Turn] = []
+    if setup.varies and setup.fork is not None:
+        turns, start = setup.varies.turns[: setup.fork], setup.varies.turns[setup.fork]
+        state, memories = type(state).model_validate(start.state), start.memories
+    told = 0
+    while movers := environment.movers(state):
+        if len(turns) >= MOST_TURNS:
+            raise InputError(f"{environment.name} has not ended after {MOST_TURNS} turns.")
+        moves = await together(
+            *(
+                take_turn(
+                    seats[name],
+                    observe(environment, state, name),
+                    copy.deepcopy(memories[name]),
+                    scope.at(len(turns), name),
+                )
+                for name in movers
+            )
+        )
+        decisions = {name: decision for name, (decision, _) in zip(movers, moves, strict=True)}
+        stored = {name: d.replace(value=_json(d.value, name)) for name, d in decisions.items()}
+        turns.append(Turn(state=state.model_dump(mode="json"), memories=memories, decisions=stored))
+        memories = memories | {
+            name: _json(memory, name) for name, (_, memory) in zip(movers, moves, strict=True)
+        }
+        state = environment.step(state, decisions)
+        if setup.watch:
+            for line in environment.public(state).history[told:]:
+                setup.watch(line)
+                told += 1
+    return turns, state
+
+
+def _json(value: Any, player: str) -> Any:
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError as error:
+        raise InputError(f"The decisions and the memory of {player} must be JSON: {error}") from None

@@ -1,0 +1,104 @@
+"""A run: what many episodes share."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.results import Calls, Result
+from secondguess.models.budget import Budget
+from secondguess.models.gateway import Gateway
+from secondguess.runner.session import Session
+from secondguess.traces.store import Store
+
+R = TypeVar("R", bound=Result)
+
+
+class Run:
+    """The record and the limits that calls share. Pass it as `run=` to any entry point.
+
+    With a `folder`, every call is stored as it returns, and whatever is run there again reuses it. Without
+    one, the record lasts as long as this object. `max_calls` and `max_cost` bound the new calls made through
+    this object. `concurrency` is the number of calls in flight for each model that does not set its own.
+    """
+
+    def __init__(
+        self,
+        folder: str | PathLike[str] | None = None,
+        *,
+        max_calls: int | None = None,
+        max_cost: float | None = None,
+        concurrency: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        limits = {"max_calls": (max_calls, 0), "max_cost": (max_cost, 0), "concurrency": (concurrency, 1)}
+        for name, (value, least) in limits.items():
+            if value is not None and not value >= least:
+                raise InputError(f"{name} must be at least {least}, not {value}.")
+        self.folder = None if folder is None else Path(folder)
+        self._budget = Budget(max_calls, max_cost)
+        self._concurrency = concurrency
+        self._progress = progress
+        self._memory = Store() if folder is None else None
+        self._gateway: Gateway | None = None
+        self._users = 0
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Gateway]:
+        """The gateway. The folder is locked only while something runs in it."""
+        if self._gateway is None:
+            self._gateway = Gateway(self._memory or Store(self.folder), self._budget, self._concurrency)
+        gateway, cancelled = self._gateway, False
+        self._users += 1
+        try:
+            yield gateway
+        except asyncio.CancelledError:
+            cancelled = True
+            raise
+        finally:
+            self._users -= 1
+            try:
+                if not self._users and not cancelled:
+                    await gateway.drain()
+            finally:
+                if not self._users and self._gateway is gateway:
+                    self._gateway = None
+                    gateway.close()
+                    if gateway.store is not self._memory:
+                        gateway.store.close()
+
+
+async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R:
+    """Do one command's work in a run, and store its result as the run's latest.
+
+    Raises `Unfinished`, with the partial result, when some of the work could not be done.
+    """
+    run = run or Run()
+    async with run._open() as gateway:
+        session = Session(gateway, run._progress)
+        try:
+            with session.progress:
+                result = await work(session)
+        except Exception:
+            # A mistake must not hide the result that the run had before.
+            session.abandon()
+            raise
+        if session.unfinished:
+            await gateway.drain()
+        ledger = session.ledger
+        result = result.replace(
+            run=None if run.folder is None else str(run.folder),
+            calls=Calls(made=ledger.spent.calls, reused=ledger.reused, failed=ledger.failed),
+            spent=ledger.spent,
+            unfinished=session.unfinished,
+            warnings=[*result.warnings, *ledger.warnings()],
+        )
+        session.finish(result)
+    if result.unfinished:
+        raise Unfinished(result.unfinished, result)
+    return result

@@ -1,0 +1,109 @@
+"""One command's work in a run: what an evaluator plays episodes and writes scores through."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from secondguess.core.errors import CallFailed, SecondguessError, Unfinished
+from secondguess.core.results import Result
+from secondguess.models.budget import Ledger
+from secondguess.models.gateway import Gateway
+from secondguess.models.scope import Scope
+from secondguess.runner.loop import Setup, play_episode
+from secondguess.runner.progress import Progress
+from secondguess.traces import conventions
+from secondguess.traces.records import Episode, Score
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Session:
+    def __init__(self, gateway: Gateway, progress: bool = False) -> None:
+        self.gateway = gateway
+        self.ledger = Ledger()
+        self.progress = Progress(self.ledger, progress)
+        self.unfinished: str | None = None
+        self._command = gateway.store.begin()
+
+    def scope(self) -> Scope:
+        return Scope(self.gateway, self.ledger, ())
+
+    async def play(self, setup: Setup) -> Episode:
+        """Play an episode and store it."""
+        episode = await play_episode(setup, self.scope())
+        self.gateway.store.add_episode(self._command, episode)
+        return episode
+
+    def score(self, episode: Episode, scores: Sequence[Score]) -> None:
+        """Attach scores to an episode's spans."""
+        self.gateway.store.add_scores(self._command, episode.id, scores)
+        if self.gateway.live.listening:
+            for score in scores:
+                self.gateway.live.send(conventions.evaluation(episode.span_at(score.path), score))
+
+    async def each(
+        self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1
+    ) -> list[U]:
+        """The results of `work` for each item that could be finished, in order.
+
+        An item is the unit of a balanced result, such as one task under every condition, and plays about
+        `episodes` episodes at once. Items start in order, and near the end of the budget one at a time, so
+        that a stopped run leaves few half done. What is left undone is explained in `unfinished`.
+        """
+        self.progress.total += len(items)
+        self.progress.unit = unit
+        results: dict[int, U] = {}
+        running: set[asyncio.Task[None]] = set()
+        budget = self.gateway.budget
+        before = self.ledger.spent.calls + self.ledger.reused
+
+        async def do(index: int) -> None:
+            try:
+                results[index] = await work(items[index])
+                self.progress.done += 1
+            except Unfinished as error:
+                if not isinstance(error, CallFailed):
+                    self.gateway.stop(error)
+                self.unfinished = str(self.gateway.stopped or error)
+
+        def full() -> bool:
+            if len(running) > 2 * self.gateway.width() // episodes + 1:
+                return True
+            seen = self.ledger.spent.calls + self.ledger.reused - before
+            if not results:
+                return budget.room() < (len(running) + 1) * episodes * 50
+            return budget.room() < (len(running) + 1) * seen / len(results)
+
+        async def reap() -> None:
+            done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                running.remove(task)
+                task.result()
+
+        try:
+            for index in range(len(items)):
+                while running and full():
+                    await reap()
+                if self.gateway.stopped:
+                    self.unfinished = str(self.gateway.stopped)
+                    break
+                running.add(asyncio.create_task(do(index)))
+            while running:
+                await reap()
+        except Exception as error:
+            self.gateway.stop(error if isinstance(error, SecondguessError) else Unfinished(repr(error)))
+            raise
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+        return [results[index] for index in sorted(results)]
+
+    def finish(self, result: Result) -> None:
+        self.gateway.store.finish(self._command, result.model_dump_json())
+
+    def abandon(self) -> None:
+        with suppress(SecondguessError):
+            self.gateway.store.abandon(self._command)

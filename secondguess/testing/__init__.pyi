@@ -1,0 +1,1 @@
+from .scripted import ScriptedModel as ScriptedModel

@@ -1,0 +1,2 @@
+from .records import Episode as Episode
+from .records import Turn as Turn

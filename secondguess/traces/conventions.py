@@ -1,0 +1,77 @@
+"""How our records are spelt in OpenTelemetry's GenAI conventions, and in OpenInference's for Phoenix."""
+
+from secondguess.core.values import as_json, fingerprint
+from secondguess.traces.records import Attributes, Call, Message, Score, Span
+
+OPERATION = "gen_ai.operation.name"
+CALL = "secondguess.call"
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+
+_KINDS = {"invoke_agent": "AGENT", "chat": "LLM", "execute_tool": "TOOL", "evaluate": "EVALUATOR"}
+
+
+def operation(name: str) -> Attributes:
+    return {OPERATION: name, "openinference.span.kind": _KINDS.get(name, "CHAIN")}
+
+
+def content(call: Call) -> Attributes:
+    """A call's text, which is exported only on request."""
+    reply = _message(call.reply) | {"finish_reason": call.finish_reason or "stop"}
+    if call.reply["role"] == "tool":
+        arguments = str(call.messages[0]["content"])
+        texts = {"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": call.text}
+    else:
+        texts = {
+            "gen_ai.input.messages": as_json([_message(message) for message in call.messages]),
+            "gen_ai.output.messages": as_json([reply]),
+        }
+    return {**texts, "input.value": _text(call.messages[-1]), "output.value": call.text}
+
+
+def _text(message: Message) -> str:
+    body = message["content"]
+    if isinstance(body, str):
+        return body
+    return "".join(block if isinstance(block, str) else str(block.get("text", "")) for block in body)
+
+
+def _message(message: Message) -> Message:
+    text = _text(message)
+    parts: list[Message] = [{"type": "text", "content": text}] if text else []
+    if message["role"] == "tool":
+        parts = [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": text}]
+    for asked in message.get("tool_calls", []):
+        parts.append(
+            {"type": "tool_call", "id": asked["id"], "name": asked["name"], "arguments": asked["args"]}
+        )
+    return {"role": message["role"], "parts": parts}
+
+
+def evaluation(judged: Span, score: Score) -> Span:
+    """The span that carries a score: a child of the judged span that also links to it.
+
+    Its id follows from the two, so exporting again duplicates nothing.
+    """
+    fields = {
+        "name": score.name,
+        "score.value": score.value,
+        "score.label": score.label,
+        "explanation": score.explanation,
+    }
+    result = {f"gen_ai.evaluation.{key}": value for key, value in fields.items() if value is not None}
+    return Span(
+        trace_id=judged.trace_id,
+        span_id=fingerprint(judged.span_id, score)[:16],
+        parent_id=judged.span_id,
+        name=f"evaluate {score.name}",
+        path=score.path,
+        start=judged.end,
+        end=judged.end,
+        attributes=operation("evaluate") | result,
+        links=[judged.id],
+    )
+
+
+def evaluation_event(span: Span) -> Attributes:
+    """The attributes of an `evaluate` span's event. Empty for any other span."""
+    return {key: value for key, value in span.attributes.items() if key.startswith("gen_ai.evaluation.")}
