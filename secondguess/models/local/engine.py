@@ -99,9 +99,9 @@ class Engine:
                 self._finish(writing)
         if not self._running:
             return
-        # Prompts go first and apart, since every token of a pass attends over all sequences in it.
+        # Prompts go first, so that replies are then written side by side.
         reading = [writing for writing in self._running if writing.strand.behind > 8]
-        batch = reading if sum(w.strand.behind for w in reading) > STEP_TOKENS // 4 else list(self._running)
+        batch = reading if sum(w.strand.behind for w in reading) > STEP_TOKENS else list(self._running)
         before = self.pool.computed
         logits = self.pool.advance([writing.strand for writing in batch])
         for writing in batch:

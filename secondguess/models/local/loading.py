@@ -1,5 +1,8 @@
 """Loads a Hugging Face causal model, and says first what it will download."""
 
+import ctypes
+import platform
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from transformers.utils import logging
 from secondguess.core.errors import InputError, shorten, unknown
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_PACKED = re.compile(r"lm_head|.*\.(self_attn|mlp)\.\w+_proj")
 
 
 def best_device() -> str:
@@ -32,6 +36,8 @@ def load(name: str, device: str, dtype: str) -> tuple[Any, Any]:
     if dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
     logging.disable_progress_bar()
+    if device == "cpu":
+        _keep_freed_memory()
     try:
         if not Path(name).is_dir() and not try_to_load_from_cache(name, "config.json"):
             _download(name)
@@ -43,7 +49,38 @@ def load(name: str, device: str, dtype: str) -> tuple[Any, Any]:
         raise InputError(f"Cannot load local:{name}: {shorten(str(error), 240)}") from error
     if not tokenizer.chat_template:
         raise InputError(f"local:{name} has no chat template. Use an instruction-tuned model.")
+    if device == "cpu" and dtype == best_dtype(device) == "bfloat16":
+        _pack(network)
     return network.eval(), tokenizer
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and faulting it in again takes a fifth of a pass."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+
+
+class _PackedLinear(torch.nn.Module):  # type: ignore[misc]
+    """A linear layer with its weight in oneDNN's layout. A plain one reorders the weight at every pass."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64)
+        self.bias = layer.bias
+
+    def forward(self, inputs: Any) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+
+def _pack(network: Any) -> None:
+    """Pack the projections of attention and feed-forward blocks, which their models only ever call."""
+    if not hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+        return
+    for path, layer in list(network.named_modules()):
+        if type(layer) is torch.nn.Linear and _PACKED.fullmatch(path):
+            network.set_submodule(path, _PackedLinear(layer))
 
 
 def _download(name: str) -> None:

@@ -1,7 +1,7 @@
 """A pool of attention keys and values in which sequences share their common beginnings.
 
 Each computed token takes one slot, and the slots form a tree. One forward pass takes the new tokens of many
-sequences as a single row with no padding, and a mask lets each token see its own ancestors only.
+sequences as a single row with no padding, and each token attends to its own ancestors only.
 """
 
 from collections import OrderedDict
@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import DynamicCache
 
-STEP_TOKENS = 384
+from secondguess.models.local import attention
+
+STEP_TOKENS = 256
 
 
 @dataclass(eq=False)
@@ -29,28 +30,6 @@ class Strand:
         return len(self.tokens) - len(self.slots)
 
 
-class _SlotCache(DynamicCache):  # type: ignore[misc]
-    """Writes each layer's new keys and values to their slots, and returns those that the step can see."""
-
-    write: torch.Tensor
-    visible: torch.Tensor
-
-    def __init__(self, capacity: int) -> None:
-        super().__init__()
-        self._capacity = capacity
-        self._stores: dict[tuple[int, int], torch.Tensor] = {}
-
-    def update(self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_: Any, **__: Any) -> Any:
-        seen = []
-        for kind, new in enumerate((keys, values)):
-            if (layer, kind) not in self._stores:
-                self._stores[layer, kind] = new.new_empty(self._capacity, new.shape[1], new.shape[3])
-            store = self._stores[layer, kind]
-            store.index_copy_(0, self.write, new[0].transpose(0, 1))
-            seen.append(store.index_select(0, self.visible).transpose(0, 1)[None])
-        return tuple(seen)
-
-
 class Pool:
     """Slots that no sequence holds keep their content until the least recently used is needed again."""
 
@@ -58,7 +37,7 @@ class Pool:
         self.capacity = capacity
         self.computed = 0
         self._network = network
-        self._cache = _SlotCache(capacity)
+        self._stores: attention.Stores = {}
         self._children: dict[tuple[int, int], int] = {}
         self._edges: dict[int, tuple[int, int]] = {}
         self._holders = [0] * capacity
@@ -95,7 +74,7 @@ class Pool:
     def advance(self, strands: Sequence[Strand]) -> dict[Strand, torch.Tensor]:
         """Compute what fits in one pass. Returns the next token's logits for each strand that caught up."""
         rows: dict[int, tuple[Strand, int]] = {}
-        for strand in strands:
+        for strand in sorted(strands, key=lambda strand: strand.tokens):
             while strand.behind and len(rows) < STEP_TOKENS:
                 position = len(strand.slots)
                 held = self._hold(strand.slots[-1] if position else -1, strand.tokens[position])
@@ -113,28 +92,21 @@ class Pool:
         return dict(zip(done, logits, strict=False))
 
     def _forward(self, rows: dict[int, tuple[Strand, int]], wanted: list[int]) -> torch.Tensor:
-        paths = {strand: np.array(strand.slots) for strand in dict.fromkeys(s for s, _ in rows.values())}
-        visible = np.unique(np.concatenate(list(paths.values())))
-        columns = {strand: np.searchsorted(visible, path) for strand, path in paths.items()}
-        sees = np.zeros((len(rows), len(visible)), dtype=bool)
-        for row, (strand, position) in enumerate(rows.values()):
-            sees[row, columns[strand][: position + 1]] = True
-        network = self._network
-
-        def tensor(values: Any) -> torch.Tensor:
-            return torch.as_tensor(values, device=network.device)
-
-        mask = torch.zeros(sees.shape, dtype=network.dtype, device=network.device)
-        mask.masked_fill_(~tensor(sees), torch.finfo(network.dtype).min)
-        self._cache.write, self._cache.visible = tensor(list(rows)), tensor(visible)
+        positions: dict[Strand, list[int]] = {}
+        for strand, position in rows.values():
+            positions.setdefault(strand, []).append(position)
+        device = self._network.device
+        groups = attention.group(((strand.slots, new) for strand, new in positions.items()), device)
+        tokens, places = zip(*((strand.tokens[place], place) for strand, place in rows.values()), strict=True)
         self.computed += len(rows)
-        return network(
-            input_ids=tensor([[strand.tokens[position] for strand, position in rows.values()]]),
-            position_ids=tensor([[position for _, position in rows.values()]]),
-            attention_mask=mask[None, None],
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=tensor(wanted),
+        return self._network(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([places], device=device),
+            use_cache=False,
+            logits_to_keep=torch.tensor(wanted, device=device),
+            pooled=attention.Pass(
+                self._stores, self.capacity, torch.tensor(list(rows), device=device), groups
+            ),
         ).logits[0]
 
 
@@ -162,5 +134,8 @@ def make_pool(network: Any, memory: float) -> Pool:
     capacity = min(65_536, int(memory // (2 * config.num_hidden_layers * width * network.dtype.itemsize)))
     layers = DynamicCache(config=config).layers
     full = all(type(layer).__name__ == "DynamicLayer" for layer in layers)
-    shares = full and getattr(network, "_supports_attention_backend", False)
-    return (Pool if shares else PlainPool)(network, capacity)
+    ordinary = network.config._attn_implementation in ("sdpa", attention.NAME)
+    if not (full and ordinary and network._supports_attention_backend):
+        return PlainPool(network, capacity)
+    network.set_attn_implementation(attention.NAME)
+    return Pool(network, capacity)

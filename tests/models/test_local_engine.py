@@ -1,0 +1,81 @@
+"""The local engine, on the real SmolLM2-135M-Instruct."""
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from secondguess import Agent, InputError, Model, Run, Skill, Task, audit
+from secondguess.models.local.engine import Engine, engine
+from secondguess.models.local.writing import Order
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHARED = "You keep a stockroom. The kettle is in room Cobalt, and the ladder is in room Amber."
+QUESTIONS = ["Where is the kettle?", "Where is the ladder?", "Name a fruit.", "Where is the kettle?"]
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return engine(NAME, "cpu", "float32")
+
+
+@pytest.fixture(scope="module")
+def prompts(exact):
+    chats = [[{"role": "system", "content": SHARED}, {"role": "user", "content": q}] for q in QUESTIONS]
+    return [
+        exact.tokenizer.apply_chat_template(c, add_generation_prompt=True, return_dict=False) for c in chats
+    ]
+
+
+@pytest.fixture(scope="module")
+def one_by_one(exact, prompts):
+    """What transformers itself writes for each prompt."""
+    network = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
+    outputs = [
+        network.generate(torch.tensor([p]), max_new_tokens=8, do_sample=False)[0, len(p) :] for p in prompts
+    ]
+    return [
+        [token for token in output.tolist() if token != exact.tokenizer.eos_token_id] for output in outputs
+    ]
+
+
+def write(served, prompts):
+    futures = [served.submit(Order(prompt, None, 8, 0.0, 0)) for prompt in prompts]
+    return [future.result().written for future in futures]
+
+
+def test_batching_and_shared_prefixes_change_no_token(exact, prompts, one_by_one):
+    before = exact.pool.computed
+    assert write(exact, prompts) == one_by_one
+    assert exact.pool.computed - before < sum(map(len, prompts)) * 0.7
+
+
+def test_a_pool_too_small_for_all_calls_gives_the_same_replies(exact, prompts, one_by_one):
+    slot = 2 * 30 * 192 * 4
+    small = Engine(exact.network, exact.tokenizer, memory=slot * (max(map(len, prompts)) + 17))
+    try:
+        assert write(small, prompts) == one_by_one
+    finally:
+        small.close()
+
+
+def test_sampling_follows_the_seed(exact, prompts):
+    futures = [exact.submit(Order(prompts[2], None, 6, 1.5, seed)) for seed in (1, 1, 2)]
+    first, again, other = (future.result().written for future in futures)
+    assert first == again != other
+
+
+def test_a_tiny_model_always_answers_legally_and_is_then_replayed(tmp_path):
+    model = Model(f"local:{NAME}", max_tokens=8, settings={"dtype": "float32", "device": "cpu"})
+    clerk = Agent("clerk", model, skills=[Skill(name="rooms", body=SHARED)])
+    tasks = [Task(id="kettle", question=QUESTIONS[0], choices=("Amber", "Cobalt"), answer="Cobalt")]
+    first, again = (audit(clerk, tasks, conditions=["correct"], run=Run(tmp_path)) for _ in range(2))
+    assert {trial.answer for trial in first.trials} <= {"Amber", "Cobalt"}
+    assert first.conditions["correct"].invalid_attributions == 0
+    assert (first.calls.made, again.calls.made) == (8, 0)
+    assert again.conditions == first.conditions
+
+
+def test_a_folder_with_no_model_is_refused(tmp_path):
+    clerk = Agent("clerk", f"local:{tmp_path}", skills=[Skill(name="rooms", body=SHARED)])
+    with pytest.raises(InputError, match="Cannot load local:"):
+        audit(clerk, [Task(id="1", question="Where?", answer="Here")])
