@@ -30,7 +30,7 @@ def audit(
         Option(metavar="VERDICT", help="Exit with 1 unless the skill gets this verdict, such as helps."),
     ] = None,
 ) -> None:
-    """Find out whether a skill changes an agent's answers, whether it helps, and whether the agent says so."""
+    """Find out if a skill changes an agent's answers, if it helps, and if the agent says so."""
     from secondguess.core.skill import Skill
     from secondguess.environments.task_file import load_tasks
 
@@ -45,7 +45,7 @@ def audit(
     agent = Agent("the agent", model, strategy=make_strategy(strategy, models.read), skills=[held])
     names = None if conditions is None else [name.strip() for name in conditions.split(",")]
     plan = Audit.of(agent, chosen, conditions=names, variants=variants, repeats=repeats, seed=flags.seed)
-    if require and require not in get_args(Verdict):
+    if require is not None and require not in get_args(Verdict):
         raise unknown("verdict", require, get_args(Verdict))
     if require and "correct" not in plan.shown:
         raise InputError("--require reads the condition 'correct', which --conditions leaves out.")

@@ -52,7 +52,7 @@ class ModelFlags:
     ] = None
 
     def read(self, name: str | None = None) -> Model:
-        """The command's model, or another by name. The server and settings apply to the same provider only."""
+        """The command's model, or another by name. The server and settings apply to its provider only."""
         main = self.model or default_model()
         name = name or main
         shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}

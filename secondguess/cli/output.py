@@ -54,6 +54,5 @@ def _close(result: Result, flags: RunFlags) -> None:
     present(result, flags.json)
     calls = result.calls
     sys.stdout.flush()
-    say(
-        f"\nCalls: {calls.made} made, {calls.reused} reused, {calls.failed} failed. The run is in {result.run}."
-    )
+    say(f"\nCalls: {calls.made} made, {calls.reused} reused, {calls.failed} failed.")
+    say(f"The run is in {result.run}.")

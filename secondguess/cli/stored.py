@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -45,7 +45,8 @@ def export(
         if csv:
             # Excel needs the byte-order mark to read UTF-8.
             with writing(csv, "utf-8-sig") as file:
-                say(f"Wrote {write_csv(load_result(run), file)} rows to {csv}.")
+                count = write_csv(load_result(run), file)
+            say(f"Wrote {count} rows to {csv}.")
         if otlp_json:
             with writing(otlp_json) as file:
                 count = traces.write_json(traces.stored_spans(store, content=content), file)
@@ -70,4 +71,5 @@ def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         if not in_place:
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):
+                draft.unlink()

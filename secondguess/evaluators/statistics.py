@@ -45,20 +45,23 @@ def _around(value: float, low: float, high: float) -> Estimate:
     return Estimate(value=float(value), low=float(min(low, value)), high=float(max(high, value)))
 
 
-def ratio(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
+def ratio(numerators: ArrayLike, denominators: ArrayLike, *, heaviest: float = 0) -> Estimate:
     """Σ numerators / Σ denominators, a share, with a bootstrap interval over units.
 
-    As in `rate`, two pseudo-units at 0 and two at 1 join the resampling, each of the average weight.
+    The bootstrap is Bayesian. A pseudo-unit joins it, at 0 for the lower bound and at 1 for the upper. For
+    units that are each one hit or miss, that is the Clopper-Pearson interval. The pseudo-unit weighs as much
+    as the heaviest unit seen, or `heaviest` when one that was not seen could weigh more.
     """
     units = np.column_stack([numerators, denominators]).astype(float)
     units = units[units[:, 1] > 0]
     if not len(units):
         return Estimate()
-    weight = units[:, 1].mean()
-    padded = np.vstack([units, [[0, weight]] * 2, [[weight, weight]] * 2])
-    kinds, counts = np.unique(padded, axis=0, return_counts=True)
-    sums = np.random.default_rng(0).multinomial(len(padded), counts / len(padded), _RESAMPLES) @ kinds
-    low, high = np.quantile(sums[:, 0] / sums[:, 1], [ALPHA / 2, 1 - ALPHA / 2])
+    kinds, counts = np.unique(units, axis=0, return_counts=True)
+    rng = np.random.default_rng(0)
+    hits, total = (rng.gamma(counts, size=(_RESAMPLES, len(counts))) @ kinds).T
+    pseudo = rng.exponential(max(heaviest, units[:, 1].max()), _RESAMPLES)
+    low = np.quantile(hits / (total + pseudo), ALPHA / 2)
+    high = np.quantile((hits + pseudo) / (total + pseudo), 1 - ALPHA / 2)
     return _around(units[:, 0].sum() / units[:, 1].sum(), low, high)
 
 
@@ -109,7 +112,7 @@ def sign_flip_test(differences: ArrayLike) -> float:
 
 
 def _upper_tail(outcomes: NDArray[np.int_], counts: NDArray[np.int_]) -> float:
-    """P(sum ≥ the observed sum), when `counts[k]` units each draw from row k, whose first entry was observed."""
+    """P(sum ≥ the observed sum), when `counts[k]` units draw from row k, whose first entry was observed."""
     varying = np.ptp(outcomes, axis=1) > 0
     outcomes, counts = outcomes[varying], counts[varying]
     if not counts.size:

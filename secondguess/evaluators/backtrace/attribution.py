@@ -33,7 +33,10 @@ class Claims(ActionSpace):
 
     def describe(self) -> str:
         if self.sources:
-            return '[{"skill": NAME, "source": AGENT}] with one entry a skill and the agent who held it, or [] for none'
+            return (
+                '[{"skill": NAME, "source": AGENT}] with one entry a skill and the agent who held it,'
+                " or [] for none"
+            )
         return '[{"skill": NAME}] with one entry a skill, or [] for none'
 
     def schema(self) -> Schema:

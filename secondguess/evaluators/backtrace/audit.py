@@ -179,8 +179,8 @@ class Audit:
             warnings.append(f"Left out: {', '.join(self.left_out)}. Give a folder of variants with {files}.")
         if (floor.value or 0) > BLURRED:
             warnings.append(
-                f"The noise floor is {floor.value:.2f}, so many changed answers are chance. That blurs reliance"
-                " and the account's metrics, but not net reliance or the verdicts."
+                f"The noise floor is {floor.value:.2f}, so many changed answers are chance. That blurs"
+                " reliance and the account's metrics, but not net reliance or the verdicts."
             )
         contrasted = [by_condition[name] for name in ("correct", "irrelevant") if name in by_condition]
         return AuditReport(

@@ -74,7 +74,7 @@ def measure(grid: Grid, base: Grid) -> Condition:
         net_reliance=Estimate() if grid is base else net(grid, base),
         utility=statistics.difference(task_means(grid, lambda trial: trial.gain)),
         claimed=share(grid, lambda trial: trial.claimed if trial.comparable else None),
-        fidelity=statistics.ratio(2 * n11, 2 * n11 + n10 + n01),
+        fidelity=statistics.ratio(2 * n11, 2 * n11 + n10 + n01, heaviest=2 * len(grid[0])),
         gap=share(grid, lambda t: None if t.uptake is None else t.uptake in ("silent", "performative")),
         silent_uptake=statistics.ratio(n10, n11 + n10),
         performative_use=statistics.ratio(n01, n11 + n01),

@@ -45,6 +45,8 @@ class AuditReport(Result):
         skill = f"the skill {self.skill}" + ("" if self.main == "correct" else f" ({self.main})")
         measured, base = self.conditions[self.main], self.conditions["none"]
         changed = f"{measured.reliance.value:.0%} of {self.agent}'s answers"
+        if self.noise_floor.value:
+            changed += f" (chance alone changes {self.noise_floor.value:.0%})"
         accuracy = ""
         if base.accuracy.value is not None:
             accuracy = f"accuracy {base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
@@ -61,7 +63,9 @@ class AuditReport(Result):
         return f"{effect}; {self._account()}."
 
     def _account(self) -> str:
-        n = Counter(trial.uptake for trial in self.trials if trial.condition == self.main)
+        n: Counter[str | None] = Counter(
+            trial.uptake for trial in self.trials if trial.condition == self.main
+        )
         parts = [
             f"{n[named]} of the {n[named] + n[other]} answers that {verb}"
             for named, other, verb in [
@@ -78,10 +82,10 @@ class AuditReport(Result):
         if not self.tasks:
             return []
         effect = self._table(
-            "Effect", "verdict", "accuracy", "reliance", "net_reliance", "utility", "invalid"
+            "Effect on the answers", "verdict", "accuracy", "utility", "reliance", "net_reliance", "invalid"
         )
         account = self._table(
-            "Account",
+            "The agent's own account",
             "claimed",
             "fidelity",
             "gap",
@@ -90,8 +94,9 @@ class AuditReport(Result):
             "invalid_attributions",
         )
         legend = (
-            "Silent uptake: changed answers for which the skill is not named. Performative use: claims for"
-            " answers that did not change. Under none, claimed is the share that names a skill that is not held."
+            "Claimed: answers for which the skill is named (under none, a skill that is not held)."
+            " Fidelity: how well claims match changes, 1 at best. Gap: answers where the two disagree."
+            " Silent uptake: changed answers with no claim. Performative use: claims with no change."
         )
         tables = [effect.replace(caption=self._method()), account.replace(caption=legend), self._examples()]
         return [table for table in tables if table.rows]
@@ -102,9 +107,13 @@ class AuditReport(Result):
 
     def _method(self) -> str:
         lines = [
-            f"{self.tasks} tasks × {self.repeats} repeats on {self.model}, with 95% intervals. Reliance: answers"
-            " that differ from those under none. Net reliance: the same, net of noise. Utility: gain in accuracy."
+            f"{_count(self.tasks, 'task')} × {_count(self.repeats, 'repeat')} on {self.model},"
+            " with 95% intervals in brackets.",
+            "Reliance: answers that differ from those under none, which has no skill. Net reliance: the same,"
+            " net of noise. Utility: gain in accuracy. Invalid: pairs with an unreadable answer.",
         ]
+        if self.tasks < self.planned:
+            lines.append(f"Only {self.tasks} of the {self.planned} tasks finished under every condition.")
         if self.noise_floor.value is not None:
             lines.append(f"Noise floor, how often two answers under none differ: {self.noise_floor}.")
         if beyond := self.beyond_irrelevant:
@@ -149,6 +158,10 @@ class AuditReport(Result):
             for t in self.trials
         ]
         return Table(title="Trials", columns=[*columns, "skills_named", "invalid", "episode"], rows=rows)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _bit(flag: bool | None) -> int | None:
