@@ -11,10 +11,11 @@ from secondguess.core.errors import Unreadable
 from secondguess.models.messages import encodable
 
 CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
-WITHHELD = {"content_filter", "refusal", "safety"}
+WITHHELD = {"content_filter", "content_filtered", "guardrail_intervened", "recitation", "refusal", "safety"}
 
 _OBJECT = re.compile(r'\{\s*"')
-_ANSWER = re.compile(r'\{\s*"answer"', re.IGNORECASE)
+# The start of an answer, well written or not, other than our own template quoted back.
+_ANSWER = re.compile(r"""[{,]\s*(["']answer["']|(?<=\{)answer)\s*(:(?!\s*VALUE\s*\})|$)""", re.IGNORECASE)
 _DECODER = json.JSONDecoder(strict=False)
 _MOST_BROKEN = 200  # each failed decode reads the whole text, so their number is bounded
 
@@ -48,23 +49,24 @@ def read(text: str, action: ActionSpace, finish_reason: str | None = None) -> An
 
 def _last_answer(text: str) -> JsonValue:
     answers: list[JsonValue] = []
-    position = broken = 0
+    position = broken = end = 0
     while match := _OBJECT.search(text, position):
         try:
             found, position = _DECODER.raw_decode(text, match.start())
             # Refuses NaN and mends lone surrogates, neither of which could be stored.
             found = json.loads(encodable(json.dumps(found, ensure_ascii=False, allow_nan=False)))
         except json.JSONDecodeError as error:
-            unclosed = error.pos >= len(text) or error.msg.startswith("Unterminated")
-            if unclosed and _ANSWER.match(text, match.start()):
-                raise Unreadable("the reply ends inside its answer") from None
             position, broken = max(error.pos, match.start() + 1), broken + 1
             if broken > _MOST_BROKEN:
                 raise Unreadable("the reply is full of broken JSON") from None
         except (ValueError, RecursionError):
             raise Unreadable("the reply holds a number or a nesting that cannot be read") from None
         else:
-            answers = [value for key, value in found.items() if key.casefold() == "answer"] or answers
+            if given := [value for key, value in found.items() if key.casefold() == "answer"]:
+                answers, end = given, position
+    if _ANSWER.search(text, end):
+        # Whatever came before it was a draft.
+        raise Unreadable("the last answer is not one complete JSON object")
     if len(answers) != 1:
         raise Unreadable('the reply has no JSON object with one key "answer"')
     return answers[0]

@@ -37,6 +37,11 @@ def status(error: BaseException) -> int | None:
     return next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
 
 
+def _says(error: BaseException, pattern: re.Pattern[str]) -> bool:
+    # OpenAI's client leaves the error's code out of its message.
+    return bool(pattern.search(f"{error} {getattr(error, 'code', '')} {getattr(error, 'body', '')}"))
+
+
 def retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, or 0."""
     headers = getattr(getattr(error, "response", None), "headers", None) or {}
@@ -50,7 +55,7 @@ def retry_after(error: BaseException) -> float:
 
 def is_passing(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
-    if not isinstance(error, Exception) or _QUOTA.search(str(error)) or retry_after(error) > LONGEST_WAIT:
+    if not isinstance(error, Exception) or _says(error, _QUOTA) or retry_after(error) > LONGEST_WAIT:
         return False
     if code := status(error):
         return code in (408, 429) or code >= 500
@@ -66,20 +71,21 @@ def translate(error: Exception, model: Model) -> SecondguessError:
     code = status(error)
     said = shorten(redact(str(error), model), 240) or type(error).__name__
     who = f"{model} at {model.endpoint}" if model.endpoint else str(model)
-    if code == 402 or _QUOTA.search(str(error)):
+    if code == 402 or _says(error, _QUOTA):
         return Unfinished(f"The quota of {who} is used up: {said}")
     if code in _REFUSALS:
         return InputError(f"{who} {_REFUSALS[code]}: {said}")
     if retry_after(error) > LONGEST_WAIT:
         return Unfinished(f"{who} asks us to wait {retry_after(error):.0f} seconds: {said}")
-    if isinstance(error, lc.ContextOverflowError) or (code in (400, 413) and _TOO_LONG.search(str(error))):
+    if isinstance(error, lc.ContextOverflowError) or (code in (400, 413) and _says(error, _TOO_LONG)):
         return PromptTooLong(f"A prompt is too long for {who}: {said}")
     return CallFailed(f"A call to {who} failed: {said}")
 
 
-def redact(text: str, model: Model) -> str:
-    """The text without any key, since servers quote the keys that they refuse."""
-    named = {**os.environ, **model.settings, **model.settings.get("default_headers", {})}
+def keys(model: Model) -> list[str]:
+    """Every value that the model might send as its key."""
+    headers = model.settings.get("default_headers") or getattr(model.source, "default_headers", None) or {}
+    named = {**os.environ, **model.settings, **headers}
     secrets = [
         str(value) for name, value in named.items() if _SECRET.search(name) or name == model.key_variable
     ]
@@ -88,8 +94,12 @@ def redact(text: str, model: Model) -> str:
         for v in getattr(model.source, "__dict__", {}).values()
         if isinstance(v, SecretStr)
     ]
-    secrets += re.findall(r"(?<=:)[^:/@]+(?=@)|(?<==)[^&]+", model.base_url or "")
-    for secret in secrets:
+    return [*secrets, *re.findall(r"(?<=:)[^:/@]+(?=@)|(?<==)[^&]+", model.base_url or "")]
+
+
+def redact(text: str, model: Model) -> str:
+    """The text without any key, since servers quote the keys that they refuse."""
+    for secret in sorted(keys(model), key=len, reverse=True):
         if len(secret) >= 6:
             text = text.replace(secret.removeprefix("Bearer "), "[hidden]")
     return text

@@ -15,12 +15,15 @@ from secondguess.core.results import Usage
 from secondguess.core.values import fingerprint
 from secondguess.models import messages as convert
 from secondguess.models.budget import Budget, Ledger
+from secondguess.models.failures import keys
 from secondguess.models.line import Line, concurrency
 from secondguess.models.model import Model
 from secondguess.models.providers import connect
 from secondguess.traces.live import Live
 from secondguess.traces.records import Call, Message
 from secondguess.traces.store import Store
+
+_BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
 
 _clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, BaseChatModel]]
 _clients = weakref.WeakKeyDictionary()
@@ -146,7 +149,9 @@ def _client(model: Model) -> BaseChatModel:
     if not isinstance(model.source, str):
         return connect(model)
     clients = _clients.setdefault(asyncio.get_running_loop(), {})
-    key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings))
+    # A key that is mended in a running notebook needs a new client.
+    secrets = [] if model.is_local else keys(model)
+    key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings), secrets)
     if key not in clients:
         clients[key] = connect(model)
     return clients[key]
@@ -168,16 +173,26 @@ def _prepare(request: Request, key: str) -> Callable[[], Awaitable[AIMessage]]:
             raise InputError(
                 f"{model} cannot call tools. Use a model that can, or give the agent none."
             ) from None
-    # The tag keeps a calling graph from streaming our inner replies as its own.
-    return lambda: chat.ainvoke(convert.restore(request.messages), {"tags": ["nostream"]}, **options)
+
+    async def send() -> AIMessage:
+        # The tag keeps a calling graph from streaming our inner replies as its own.
+        config = {"tags": ["nostream"]}
+        reply: AIMessage = await chat.ainvoke(convert.restore(request.messages), config, **options)
+        if (finish := _finish_reason(reply)) in _BROKEN_OFF:
+            # Some servers report their own failure with status 200 and half a reply.
+            raise ConnectionAbortedError(f"the server broke off its reply ({finish})")
+        return reply
+
+    return send
+
+
+def _finish_reason(reply: AIMessage) -> str | None:
+    names = ("finish_reason", "stop_reason", "done_reason", "stopReason", "status")
+    return next((str(reason).lower() for reason in map(reply.response_metadata.get, names) if reason), None)
 
 
 def _record(request: Request, key: str, reply: AIMessage) -> Call:
     about, tokens = reply.response_metadata, reply.usage_metadata
-    reasons = [
-        about.get(name) for name in ("finish_reason", "stop_reason", "done_reason", "stopReason", "status")
-    ]
-    finish = next((str(reason).lower() for reason in reasons if reason), None)
     version = about.get("model_name") or about.get("model")
     # Some servers send zeros for usage that they do not count.
     known = tokens if tokens and tokens["input_tokens"] else None
@@ -187,7 +202,7 @@ def _record(request: Request, key: str, reply: AIMessage) -> Call:
         messages=list(request.messages),
         reply=convert.record(reply),
         text=convert.encodable(reply.text),
-        finish_reason=finish,
+        finish_reason=_finish_reason(reply),
         version=str(version) if version else None,
         input_tokens=known["input_tokens"] if known else None,
         output_tokens=known["output_tokens"] if known else None,

@@ -62,7 +62,7 @@ class Model:
             )
         if self.base_url and self.provider == "local":
             raise InputError("A local: model has no base URL. For a server, write the model as openai:NAME.")
-        if self.base_url and not re.match(r"https?://[^/\s]", self.base_url):
+        if self.base_url and not _is_url(self.base_url):
             raise InputError("A base URL starts with http:// or https://, as in http://localhost:8000/v1.")
         for name, least in {
             "temperature": 0,
@@ -151,6 +151,14 @@ class Model:
         if input_tokens is None or output_tokens is None:
             return None
         return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
+
+
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
 
 
 def _is_json(value: object) -> bool:

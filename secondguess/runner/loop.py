@@ -29,8 +29,8 @@ Debrief = Callable[[Episode, Scope], Awaitable[Mapping[str, Decision]]]
 class Setup:
     """One episode to play.
 
-    `address` places it in the run, and with the seed keys its calls. `labels`, such as the condition, describe
-    it and key nothing, so a replay at the same address reuses every call that its change does not reach.
+    `address` places it in the run, and with the seed keys its calls. `labels`, such as the condition, key
+    nothing, so a replay at the same address reuses every call that its change does not reach.
     `varies` is the episode of which this is a replay; with `fork`, play starts again from that turn of it.
     `debrief` asks an evaluator's questions once play is over, and `watch` is told each new line of history.
     """

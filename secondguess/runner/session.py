@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
-from secondguess.core.errors import CallFailed, SecondguessError, Unfinished
+from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
 from secondguess.core.results import Result
 from secondguess.models.budget import Ledger
 from secondguess.models.gateway import Gateway
@@ -32,6 +33,9 @@ class Session:
 
     async def play(self, setup: Setup) -> Episode:
         """Play an episode and store it."""
+        if setup.varies and (stored := self.gateway.store.episode(setup.varies.id)):
+            # In a resumed run, the spans that are exported are those of the first play.
+            setup = replace(setup, varies=stored)
         episode = await play_episode(setup, self.scope())
         self.gateway.store.add_episode(self._command, episode)
         return episode
@@ -64,6 +68,9 @@ class Session:
                 results[index] = await work(items[index])
                 self.progress.done += 1
             except Unfinished as error:
+                if isinstance(self.gateway.stopped, InputError):
+                    # Resuming cannot mend it, so it must not hide behind a call that failed beside it.
+                    raise self.gateway.stopped from None
                 if not isinstance(error, CallFailed):
                     self.gateway.stop(error)
                 self.unfinished = str(self.gateway.stopped or error)

@@ -27,7 +27,7 @@ class Collector(SpanExporter):
     """Sends in the background. When the collector is down it warns once, and never holds up the run."""
 
     def __init__(self) -> None:
-        self._otlp = OTLPSpanExporter()
+        self._otlp: SpanExporter = OTLPSpanExporter()
         self._warned = False
         self.provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
         self.provider.add_span_processor(

@@ -12,7 +12,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status, StatusCode
 
@@ -48,7 +48,8 @@ def send(spans: Iterable[Span], url: str) -> int:
         raise InputError("An OTLP endpoint starts with http:// or https://, as in http://localhost:4318.")
     if not parts.path.rstrip("/").endswith("/v1/traces"):
         url = parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
-    exporter, count = OTLPSpanExporter(endpoint=url), 0
+    exporter: SpanExporter = OTLPSpanExporter(endpoint=url)
+    count = 0
     try:
         for batch in _batches(spans):
             if exporter.export(batch) is not SpanExportResult.SUCCESS:

@@ -189,7 +189,8 @@ class Store:
         with self._errors():
             rows = self._db.execute(
                 "SELECT record, scores FROM played JOIN episodes ON episodes.id = episode"
-                " WHERE command = (SELECT max(id) FROM commands) AND substr(episode, 1, ?) = ? ORDER BY episode",
+                " WHERE command = (SELECT max(id) FROM commands) AND substr(episode, 1, ?) = ?"
+                " ORDER BY episode",
                 (len(prefix), prefix),
             )
         while True:
