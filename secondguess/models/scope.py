@@ -72,7 +72,7 @@ class Scope:
 
 
 def _outcome(call: Call, reused: bool) -> Attributes:
-    outcome = {
+    outcome: dict[str, str | int | list[str] | None] = {
         conventions.CALL: call.key,
         "secondguess.reused": reused,
         "gen_ai.response.model": call.version,
