@@ -6,7 +6,6 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from string import ascii_uppercase
 from typing import Any
 
 from pydantic import BaseModel, JsonValue, ValidationError
@@ -71,7 +70,7 @@ class ActionSpace(ABC):
 
 @dataclass(frozen=True)
 class Choice(ActionSpace):
-    """One of several options, given by its text or its letter. The value is the option's text."""
+    """One of several options, given by its text or by the letter of its place. The value is the option's text."""
 
     options: tuple[str, ...]
 
@@ -86,10 +85,8 @@ class Choice(ActionSpace):
         return len(self.options) <= 26 and not any(len(o) == 1 and o.isalpha() for o in self.options)
 
     def describe(self) -> str:
-        if not self._lettered:
-            return "one of " + ", ".join(map(as_json, self.options))
-        lines = (f"\n{letter}) {text}" for letter, text in zip(ascii_uppercase, self.options, strict=False))
-        return "the text of one of these options:" + "".join(lines)
+        # Shown letters, a small model wants to answer "C", and a constrained one then picks an option in C.
+        return "one of " + ", ".join(map(as_json, self.options))
 
     def schema(self) -> Schema:
         return {"enum": list(self.options)}

@@ -1,0 +1,56 @@
+"""The package works away from the checkout, and starts lightly."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.server import Server, answer
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def wheel(folder):
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    if not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_an_installed_copy_audits(source, tmp_path):
+    site = tmp_path / "site"
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, source(tmp_path))
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    env = os.environ | {"PYTHONPATH": str(site), "OPENAI_API_KEY": "test-key"}
+    where = run(sys.executable, "-c", "import secondguess as s; print(s.__file__)", cwd=tmp_path, env=env)
+    assert where.stdout.startswith(str(site))
+    with Server(lambda request: answer([] if "Which skills" in request.prompt else "Jade")) as server:
+        arguments = (
+            "audit examples/stockroom --tasks examples/stockroom.csv --limit 1 --json --model openai:tiny"
+        )
+        command = [site / "bin" / "secondguess", *arguments.split(), "--base-url", server.url]
+        result = json.loads(run(*command, cwd=tmp_path, env=env).stdout)
+    assert result["calls"]["made"] == len(server.requests) == 5 * 2 * 2
+
+
+def test_help_imports_neither_torch_nor_langgraph():
+    done = run(sys.executable, "-X", "importtime", "-m", "secondguess", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "audit" in done.stdout and "typer" in imported
+    assert not imported & {"torch", "langgraph", "langchain_core", "numpy"}
