@@ -70,7 +70,7 @@ class ActionSpace(ABC):
 
 @dataclass(frozen=True)
 class Choice(ActionSpace):
-    """One of several options, given by its text or by the letter of its place. The value is the option's text."""
+    """One of several options, given by its text or the letter of its place. The value is its text."""
 
     options: tuple[str, ...]
 
