@@ -1,0 +1,32 @@
+"""The environments and the scripted players by name."""
+
+from typing import Any
+
+from secondguess.core import spec
+from secondguess.core.errors import InputError
+from secondguess.core.protocols import Environment
+
+ENVIRONMENTS = {
+    "guess-average": "secondguess.environments.guess_average:GuessTheAverage",
+    "survival-auction": "secondguess.environments.survival_auction:SurvivalAuction",
+    "negotiation": "secondguess.environments.negotiation:Negotiation",
+}
+
+SCRIPTED: dict[str, str] = {}
+
+_METHODS = ("name", "start", "movers", "public", "private", "action", "step", "scores")
+
+
+def make_environment(text: str) -> Environment[Any]:
+    """The environment that text such as `guess-average:rounds=5` names."""
+    name, options = spec.parse(text)
+    return checked(spec.build(name, spec.find("environment", name, ENVIRONMENTS), options))
+
+
+def checked(environment: Any) -> Environment[Any]:
+    if isinstance(environment, type):
+        raise InputError(f"An environment is an instance: write {environment.__name__}().")
+    if missing := [name for name in _METHODS if not hasattr(environment, name)]:
+        raise InputError(f"{type(environment).__name__} is not an environment: it lacks {', '.join(missing)}.")
+    found: Environment[Any] = environment
+    return found

@@ -1,0 +1,40 @@
+"""What a game may tell a tournament, beyond its rules."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, ClassVar
+
+
+class Game:
+    """Defaults for a game to override. An environment plays without this base, and is then given them."""
+
+    unit: ClassVar[str] = "score"
+    """What a score counts, as a table's title."""
+
+    both_seats: ClassVar[bool] = False
+    """Whether a tournament plays each seed from every seat, and not from one seat in rotation."""
+
+    seats: int = 2
+    """How many play in a tournament. A game with a choice makes this an option."""
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The least and the greatest score."""
+        return None
+
+    @property
+    def most_moves(self) -> int | None:
+        """The most decisions that one seat makes in an episode."""
+        return None
+
+    def gauge(self, moves: Sequence[Any]) -> float | None:
+        """The opponents' moves in one turn as the number that a player needs to predict."""
+        return fmean(moves) if all(isinstance(move, int | float) for move in moves) else None
+
+    def measures(self, state: Any, player: str) -> Mapping[str, float | None]:
+        """Further figures about one seat in a finished game. None where a figure is undefined."""
+        return {}
+
+
+def traits(environment: object) -> Game:
+    return environment if isinstance(environment, Game) else Game()
