@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
@@ -13,6 +14,9 @@ from secondguess.models.asking import ask, question
 from secondguess.models.messages import system
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
 
 # There is always a system message. Without one, some chat templates add their own, and a run with no skill
 # would then differ in more than the skill.
@@ -30,6 +34,7 @@ class Mind:
     scope: Scope
     instructions: str = ""
     skills: tuple[Skill, ...] = ()
+    tools: tuple[BaseTool, ...] = ()
 
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
@@ -51,6 +56,10 @@ class Mind:
     def note(self, **attributes: str | int | float | bool) -> None:
         """Add attributes to the open span."""
         self.scope.note({f"secondguess.{name}": value for name, value in attributes.items()})
+
+    def drafting(self) -> Mind:
+        """The same mind with no tools, for thoughts that must not act on the world."""
+        return replace(self, tools=())
 
     def imagine(self, other: str, model: Model | None = None) -> Mind:
         """Another player's mind, with none of this one's instructions, skills or tools."""
