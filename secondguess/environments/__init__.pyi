@@ -1,1 +1,2 @@
+from .guess_average import GuessTheAverage as GuessTheAverage
 from .task import Task as Task
