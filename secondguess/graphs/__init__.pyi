@@ -1,6 +1,11 @@
 from .cot import ChainOfThought as ChainOfThought
 from .direct import Direct as Direct
+from .k_level import KLevel as KLevel
 from .mind import Mind as Mind
+from .pcot import PredictiveChainOfThought as PredictiveChainOfThought
+from .persona import Persona as Persona
+from .refine import Refine as Refine
+from .reflect import Reflect as Reflect
 from .strategy import Strategy as Strategy
 from .strategy import Thought as Thought
 from .strategy import add_step as add_step

@@ -9,6 +9,11 @@ from secondguess.models.model import Model
 STRATEGIES = {
     "direct": "secondguess.graphs.direct:Direct",
     "cot": "secondguess.graphs.cot:ChainOfThought",
+    "persona": "secondguess.graphs.persona:Persona",
+    "pcot": "secondguess.graphs.pcot:PredictiveChainOfThought",
+    "reflect": "secondguess.graphs.reflect:Reflect",
+    "refine": "secondguess.graphs.refine:Refine",
+    "k-level": "secondguess.graphs.k_level:KLevel",
 }
 
 

@@ -1,0 +1,143 @@
+"""K-level reasoning: predict each opponent one level down, then respond."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal, TypedDict
+
+from langchain_core.language_models import BaseChatModel
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Send
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
+
+from secondguess.core.errors import InputError
+from secondguess.core.observation import Observation
+from secondguess.graphs import depth
+from secondguess.graphs.mind import Mind
+from secondguess.graphs.predictions import expecting
+from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_step
+from secondguess.graphs.wrapper import Wrapper
+from secondguess.models.model import Model
+
+MOST_K = 8
+_MAX_K = 4
+
+
+class Ladder(Thought):
+    """`imagined` holds the move of each (level, seat) so far, and `level` is the one being imagined."""
+
+    level: int
+    imagined: Annotated[dict[tuple[int, str], JsonValue], operator.or_]
+
+
+class Rung(TypedDict):
+    """One player to imagine at one level."""
+
+    level: int
+    view: Observation
+
+
+@dataclass(frozen=True)
+class KLevel(Wrapper):
+    """Predict each opponent at level k - 1, then respond. Level 1 is the base, and k is at most 8.
+
+    Imagined players know only what is public. They use the strategy `opponents` and the `opponent_model`,
+    by default the base and the agent's model. With `k="auto"`, each opponent is predicted at its likeliest
+    level below `max_k`.
+    """
+
+    _: KW_ONLY
+    k: int | Literal["auto"] = 2
+    opponents: Strategy | Graph | Compiled | None = None
+    opponent_model: Model | str | BaseChatModel | None = None
+    max_k: int = _MAX_K
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.k != "auto" and not (type(self.k) is int and 1 <= self.k <= MOST_K):
+            raise InputError(f"k must be a whole number from 1 to {MOST_K}, or auto, not {self.k!r}.")
+        if not (type(self.max_k) is int and 2 <= self.max_k <= MOST_K):
+            raise InputError(f"max_k must be a whole number from 2 to {MOST_K}, not {self.max_k!r}.")
+        if self.k != "auto" and self.max_k != _MAX_K:
+            raise InputError(f"max_k bounds k=auto, and has no effect on k={self.k}.")
+        if self.opponents is not None:
+            object.__setattr__(self, "opponents", Strategy.of(self.opponents))
+        if self.opponent_model is not None:
+            object.__setattr__(self, "opponent_model", Model.of(self.opponent_model))
+
+    def build(self) -> Graph:
+        graph: Graph = StateGraph(Ladder, context_schema=Mind)
+        graph.add_node("next_level", self._next_level)
+        graph.add_node("imagine", self._imagine, input_schema=Rung)
+        respond = add_step(graph, self._respond)
+        graph.add_edge(START, "next_level")
+        graph.add_conditional_edges("next_level", self._fan_out, ["imagine", respond])
+        graph.add_edge("imagine", "next_level")
+        return graph
+
+    def calls(self, players: int) -> int | None:
+        seats = [str(seat) for seat in range(players)]
+        imagined = sum(map(len, self._needed(seats, seats[1:]).values()))
+        each = self._theirs.calls(players) if imagined else 0
+        return None if each is None else self.base_calls(players, plus=imagined * each)
+
+    @property
+    def _deepest(self) -> int:
+        """The highest level at which anyone is imagined."""
+        return (self.max_k if self.k == "auto" else self.k) - 1
+
+    @property
+    def _theirs(self) -> Strategy:
+        return Strategy.of(self.base if self.opponents is None else self.opponents)
+
+    def _needed(self, seats: Sequence[str], others: Sequence[str]) -> dict[int, list[str]]:
+        """Who is imagined at each level: all whom someone a level up must predict."""
+        needed, wanted = {}, list(others)
+        for level in range(self._deepest, 0, -1):
+            needed[level] = wanted
+            scored = others if self.k == "auto" else ()
+            wanted = [seat for seat in seats if seat in scored or any(seat != above for above in wanted)]
+        return needed
+
+    def _view(self, state: Ladder, seat: str) -> Observation:
+        """What an imagined player is taken to know."""
+        return state["observation"].imagine(seat)
+
+    async def _next_level(self, state: Ladder) -> dict[str, Any]:
+        return {"level": state.get("level", 0) + 1}
+
+    async def _fan_out(self, state: Ladder) -> list[Send] | str:
+        seen, level = state["observation"], state["level"]
+        rungs = []
+        for seat in self._needed(list(seen.public.actions), seen.others).get(level, []):
+            view = self._view(state, seat)
+            below = {other: state["imagined"][level - 1, other] for other in view.others if level > 1}
+            rungs.append(Send("imagine", Rung(level=level, view=expecting(view, below))))
+        return rungs or "respond"
+
+    async def _imagine(self, state: Rung, runtime: Runtime[Mind]) -> dict[str, Any]:
+        level, seat = state["level"], state["view"].player
+        model = None if self.opponent_model is None else Model.of(self.opponent_model)
+        theirs = runtime.context.at("level", level).imagine(seat, model)
+        with theirs.step("imagine", level=level, imagined=seat) as mind:
+            decision, _ = await self._theirs.decide(state["view"], {}, mind)
+        return {"imagined": {(level, seat): to_jsonable_python(decision.value) if decision.valid else None}}
+
+    async def _respond(self, state: Ladder, mind: Mind) -> dict[str, Any]:
+        seen, memory = state["observation"], state["memory"]
+        levels: dict[str, dict[str, JsonValue]] = {}
+        for (level, seat), move in state["imagined"].items():
+            levels.setdefault(str(level), {})[seat] = move
+        depths = dict.fromkeys(seen.others if levels else (), self._deepest)
+        if levels and self.k == "auto":
+            posterior = depth.posteriors(seen, memory, self._deepest)
+            depths = {seat: depth.likeliest(belief) for seat, belief in posterior.items()}
+            memory = {**memory, "posterior": posterior, "levels": levels, "turn": len(seen.public.moves)}
+        predictions = {seat: state["imagined"][level, seat] for seat, level in depths.items()}
+        mind.note(level=1 + max(depths.values(), default=0))
+        decision, memory = await self.consult(expecting(seen, predictions), memory, mind)
+        if predictions:
+            decision = decision.noting(predictions=predictions, levels=levels, depths=depths)
+        return {"decision": decision, "memory": memory}
