@@ -1,2 +1,10 @@
+from .game import Game as Game
 from .guess_average import GuessTheAverage as GuessTheAverage
+from .negotiation import Negotiation as Negotiation
+from .scripted import Falling as Falling
+from .scripted import Fixed as Fixed
+from .scripted import Haggler as Haggler
+from .scripted import LastTarget as LastTarget
+from .scripted import Level as Level
+from .survival_auction import SurvivalAuction as SurvivalAuction
 from .task import Task as Task

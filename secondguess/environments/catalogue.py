@@ -12,7 +12,13 @@ ENVIRONMENTS = {
     "negotiation": "secondguess.environments.negotiation:Negotiation",
 }
 
-SCRIPTED: dict[str, str] = {}
+SCRIPTED = {
+    "fixed": "secondguess.environments.scripted:Fixed",
+    "falling": "secondguess.environments.scripted:Falling",
+    "last-target": "secondguess.environments.scripted:LastTarget",
+    "level": "secondguess.environments.scripted:Level",
+    "haggler": "secondguess.environments.scripted:Haggler",
+}
 
 _METHODS = ("name", "start", "movers", "public", "private", "action", "step", "scores")
 
@@ -27,6 +33,8 @@ def checked(environment: Any) -> Environment[Any]:
     if isinstance(environment, type):
         raise InputError(f"An environment is an instance: write {environment.__name__}().")
     if missing := [name for name in _METHODS if not hasattr(environment, name)]:
-        raise InputError(f"{type(environment).__name__} is not an environment: it lacks {', '.join(missing)}.")
+        raise InputError(
+            f"{type(environment).__name__} is not an environment: it lacks {', '.join(missing)}."
+        )
     found: Environment[Any] = environment
     return found

@@ -1,1 +1,2 @@
+from .environment_check import check_environment as check_environment
 from .scripted import ScriptedModel as ScriptedModel
