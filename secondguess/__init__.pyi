@@ -3,11 +3,16 @@ from .core.decision import Decision as Decision
 from .core.errors import InputError as InputError
 from .core.errors import SecondguessError as SecondguessError
 from .core.errors import Unfinished as Unfinished
+from .core.errors import Unreadable as Unreadable
 from .core.observation import Observation as Observation
 from .core.skill import Skill as Skill
 from .environments.task import Task as Task
 from .environments.task_file import load_tasks as load_tasks
 from .evaluators.backtrace.audit import aaudit as aaudit
 from .evaluators.backtrace.audit import audit as audit
+from .evaluators.play import aplay as aplay
+from .evaluators.play import play as play
+from .evaluators.tournament.tournament import atournament as atournament
+from .evaluators.tournament.tournament import tournament as tournament
 from .models.model import Model as Model
 from .runner.run import Run as Run

@@ -3,33 +3,50 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 
+from secondguess.agents.alone import decide_alone
+from secondguess.agents.node import Action, Node, Others, Update
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
+from secondguess.core.sync import wait
 from secondguess.graphs.direct import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
 from secondguess.models.model import Model, default_model
 from secondguess.models.scope import Scope
+from secondguess.models.tool_loop import ROUNDS
+from secondguess.models.tools import Tool, as_tools
+
+if TYPE_CHECKING:
+    from secondguess.runner.run import Run
 
 _DIRECT = Direct()
 
 
 @dataclass(frozen=True, init=False)
 class Agent:
-    """A frozen value. Its memory is passed in and out, so a changed copy can take over at any turn."""
+    """A frozen value. Its memory is passed in and out, so a changed copy can take over at any turn.
+
+    `tools` are functions or LangChain tools. Before each answer the model may call them in up to
+    `tool_rounds` replies, and must then answer without them.
+    """
 
     name: str
     model: Model
     strategy: Strategy
     instructions: str
     skills: tuple[Skill, ...]
+    tools: tuple[BaseTool, ...]
+    tool_rounds: int
 
     def __init__(
         self,
@@ -39,18 +56,30 @@ class Agent:
         strategy: Strategy | Graph | Compiled = _DIRECT,
         instructions: str = "",
         skills: Sequence[Skill] = (),
+        tools: Sequence[Tool] = (),
+        tool_rounds: int = ROUNDS,
     ) -> None:
         if not all(isinstance(skill, Skill) for skill in skills):
             raise InputError("`skills` is a list of Skill objects. Use Skill.load(path) for a file.")
         for twin, count in Counter(skill.name for skill in skills).items():
             if count > 1:
                 raise InputError(f"{name} has two skills named {twin!r}.")
+        model = Model.of(default_model() if model is None else model)
+        if tools and model.is_local:
+            raise InputError(
+                f"{name} has tools, which a local: model cannot call. Serve the model with vLLM, Ollama or"
+                " llama.cpp, and write it as openai:NAME with a base URL."
+            )
+        if not isinstance(tool_rounds, int) or tool_rounds < 1:
+            raise InputError(f"tool_rounds is a whole number, at least 1, not {tool_rounds!r}.")
         vars(self).update(
             name=name,
-            model=Model.of(default_model() if model is None else model),
+            model=model,
             strategy=Strategy.of(strategy),
             instructions=instructions,
             skills=tuple(skills),
+            tools=as_tools(tools),
+            tool_rounds=tool_rounds,
         )
 
     def swapping(self, skill: Skill, shown: Skill | None) -> Agent:
@@ -59,13 +88,72 @@ class Agent:
         return replace(self, skills=tuple(held for held in skills if held))
 
     def calls(self, players: int) -> int | None:
-        """The most model calls in one decision, with every reply repaired. None when that is unknown."""
+        """The most model calls in one decision, with all tool rounds and repairs. None if unknown."""
         calls = self.strategy.calls(players)
-        return None if calls is None else 2 * calls
+        return None if calls is None else calls * (2 + (self.tool_rounds if self.tools else 0))
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         if self.skills:
             scope.note({"secondguess.skills": [f"{skill.name}@{skill.digest}" for skill in self.skills]})
-        mind = Mind(self.model, scope, self.instructions, self.skills)
+        mind = Mind(self.model, scope, self.instructions, self.skills, self.tools, self.tool_rounds)
         decision, memory = await self.strategy.decide(observation, memory, mind)
         return decision.replace(author=self.name), memory
+
+    async def adecide(
+        self,
+        observation: Observation,
+        memory: Memory | None = None,
+        *,
+        run: Run | None = None,
+        seed: int | None = None,
+    ) -> tuple[Decision, Memory]:
+        """The async twin of `decide`."""
+        return await decide_alone(self, observation, memory, run, seed)
+
+    def decide(
+        self,
+        observation: Observation,
+        memory: Memory | None = None,
+        *,
+        run: Run | None = None,
+        seed: int | None = None,
+    ) -> tuple[Decision, Memory]:
+        """One decision with no environment, and the memory, as JSON, to pass back next time.
+
+        Check `decision.valid` before using its value. A `run` records the calls and holds its limits. With a
+        `seed` too, the same observation and memory replay the record. Without one, every draw is new.
+        """
+        return wait(self.adecide(observation, memory, run=run, seed=seed))
+
+    def as_node(
+        self,
+        *,
+        action: Action | None = None,
+        others: Others | None = None,
+        private: str = "",
+        observe: Callable[[Any], Observation | str] | None = None,
+        update: Update | None = None,
+        on_invalid: Update | None = None,
+        memory: str | None = None,
+        run: Run | None = None,
+        seed: int | None = None,
+    ) -> Runnable[Any, Any]:
+        """A node for your own LangGraph, under `invoke` or `ainvoke`.
+
+        It reads the state's `messages` and adds its answer as an `AIMessage` with its name. The `others` are
+        by default those who have spoken. For another state, `observe(state)` gives the situation or a whole
+        observation, and `update(decision)` the update. `memory` names the state key that keeps its memory.
+        An invalid decision raises `Unreadable`, unless `on_invalid(decision)` gives an update for it.
+        """
+        return Node(
+            player=self,
+            action=action,
+            others=others,
+            private=private,
+            observe=observe,
+            update=update,
+            on_invalid=on_invalid,
+            memory=memory,
+            run=run,
+            seed=seed,
+        ).runnable()

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+
+from langchain_core.tools import BaseTool
 
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
 from secondguess.core.skill import Skill
-from secondguess.models.asking import ask, question
+from secondguess.models.asking import ask, question, settle
+from secondguess.models.gateway import Request
 from secondguess.models.messages import system
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
-
-if TYPE_CHECKING:
-    from langchain_core.tools import BaseTool
+from secondguess.models.tool_loop import ROUNDS, converse
 
 # There is always a system message. Without one, some chat templates add their own, and a run with no skill
 # would then differ in more than the skill.
 ROLE = "You are a helpful assistant."
 
+TOOLS = "You may call your tools before you answer."
 SKILLS = "You have these skills. Use them where they apply."
 SKILL = '<skill name="{name}">\n{text}\n</skill>'
 
@@ -35,11 +36,16 @@ class Mind:
     instructions: str = ""
     skills: tuple[Skill, ...] = ()
     tools: tuple[BaseTool, ...] = ()
+    tool_rounds: int = ROUNDS
 
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
         messages = [system(self._briefing()), question(prompt, action, reason)]
-        return await ask(self.scope, self.model, messages, action, reason=reason)
+        if not self.tools:
+            return await ask(self.scope, self.model, messages, action, reason=reason)
+        request = Request(self.model, messages, action.schema(), reason)
+        call = await converse(self.scope, request, self.tools, self.tool_rounds)
+        return await settle(self.scope, call, action)
 
     def at(self, *steps: object) -> Mind:
         """The same mind at a further address, where the same prompt is an independent draw."""
@@ -70,4 +76,5 @@ class Mind:
             SKILL.format(name=skill.name, text="\n\n".join(filter(None, [skill.description, skill.body])))
             for skill in self.skills
         ]
-        return "\n\n".join([self.instructions or ROLE, *([SKILLS, *skills] if skills else [])])
+        tools = [TOOLS] if self.tools else []
+        return "\n\n".join([self.instructions or ROLE, *tools, *([SKILLS, *skills] if skills else [])])

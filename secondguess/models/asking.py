@@ -51,11 +51,14 @@ async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionS
 async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) -> Call:
     # Some providers refuse an empty message.
     messages = [*call.messages, assistant(answers.spoken(call.text) or "(no reply)"), question(text, action)]
-    return await scope.call(Request(scope.gateway.model_of(call), messages, action.schema()))
+    model, tools = scope.gateway.model_of(call), scope.gateway.tools_of(call)
+    return await scope.call(Request(model, messages, action.schema(), tools=tools).with_tools_off())
 
 
 def _decision(call: Call, action: ActionSpace) -> Decision:
     text = answers.spoken(call.text)
+    if call.reply.get("tool_calls") or call.reply.get("invalid_tool_calls"):
+        return Decision(invalid="it calls a tool where the answer is due", text=text, call=call.key)
     try:
         return Decision(value=answers.read(call.text, action, call.finish_reason), text=text, call=call.key)
     except Unreadable as error:

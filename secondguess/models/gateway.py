@@ -3,7 +3,7 @@
 import asyncio
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -44,6 +44,14 @@ class Request:
         guide = (self.schema, self.reason) if self.model.is_local else None
         return fingerprint(self.model.identity, self.messages, address, self.tools, self.options, guide)
 
+    def with_tools_off(self) -> "Request":
+        """The tools stay declared, since Anthropic refuses tool calls in a history without them."""
+        if not self.tools:
+            return self
+        # LangChain's Anthropic client would take the plain word for a tool's name.
+        none = {"type": "none"} if "anthropic" in self.model.provider else "none"
+        return replace(self, options=self.options | {"tool_choice": none})
+
 
 def usage(model: Model, call: Call) -> Usage:
     cost = model.cost(call.input_tokens, call.output_tokens)
@@ -60,6 +68,7 @@ class Gateway:
         self.stopped: SecondguessError | None = None
         self._width = width
         self._models: dict[str, Model] = {}
+        self._tools: dict[str, Sequence[Schema]] = {}
         self._lines: dict[tuple[str, str], Line] = {}
         self._flying: dict[str, asyncio.Task[Call]] = {}
 
@@ -72,9 +81,15 @@ class Gateway:
         """The model that made a call, with which its conversation can be continued."""
         return self._models[call.model]
 
+    def tools_of(self, call: Call) -> Sequence[Schema]:
+        """The tools that were declared in a call."""
+        return self._tools.get(call.key, ())
+
     async def call(self, request: Request, key: str, ledger: Ledger) -> tuple[Call, bool]:
         """The call with this key, and whether it was reused."""
         model = self._models[request.model.identity] = request.model
+        if request.tools:
+            self._tools[key] = request.tools
         call, reused = await self.once(key, lambda: self._pay(request, key, ledger))
         ledger.reused += reused
         if call.version:
@@ -109,7 +124,7 @@ class Gateway:
         """Start no more calls."""
         self.stopped = self.stopped or cause
 
-    def _refuse_if_stopped(self) -> None:
+    def refuse_if_stopped(self) -> None:
         if self.stopped:
             raise type(self.stopped)(str(self.stopped))
 
@@ -120,7 +135,7 @@ class Gateway:
             self._lines[place] = Line(concurrency(model, self._width))
         line = self._lines[place]
         async with line.slots:
-            self._refuse_if_stopped()
+            self.refuse_if_stopped()
             self.budget.start(model)
             send = _prepare(request, key)
             try:

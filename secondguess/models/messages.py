@@ -33,6 +33,11 @@ def record(message: BaseMessage) -> Message:
         recorded["tool_calls"] = [
             {"name": c["name"], "args": c["args"], "id": c["id"]} for c in message.tool_calls
         ]
+    if isinstance(message, AIMessage) and message.invalid_tool_calls:
+        recorded["invalid_tool_calls"] = [
+            {"name": c["name"] or "unnamed", "args": c["args"], "id": c["id"]}
+            for c in message.invalid_tool_calls
+        ]
     if isinstance(message, ToolMessage):
         recorded["tool_call_id"] = message.tool_call_id
         if message.status != "success":

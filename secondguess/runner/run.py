@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
 from secondguess.core.errors import InputError, Unfinished
 from secondguess.core.results import Calls, Result
+from secondguess.models.access import Access
 from secondguess.models.budget import Budget
-from secondguess.models.gateway import Gateway
 from secondguess.runner.session import Session
-from secondguess.traces.store import Store
 
 R = TypeVar("R", bound=Result)
 
@@ -41,36 +38,8 @@ class Run:
             if value is not None and not value >= least:
                 raise InputError(f"{name} must be at least {least}, not {value}.")
         self.folder = None if folder is None else Path(folder)
-        self._budget = Budget(max_calls, max_cost)
-        self._concurrency = concurrency
+        self._access = Access(self.folder, Budget(max_calls, max_cost), concurrency)
         self._progress = progress
-        self._memory = Store() if folder is None else None
-        self._gateway: Gateway | None = None
-        self._users = 0
-
-    @asynccontextmanager
-    async def _open(self) -> AsyncIterator[Gateway]:
-        """The gateway. The folder is locked only while something runs in it."""
-        if self._gateway is None:
-            self._gateway = Gateway(self._memory or Store(self.folder), self._budget, self._concurrency)
-        gateway, cancelled = self._gateway, False
-        self._users += 1
-        try:
-            yield gateway
-        except asyncio.CancelledError:
-            cancelled = True
-            raise
-        finally:
-            self._users -= 1
-            try:
-                if not self._users and not cancelled:
-                    await gateway.drain()
-            finally:
-                if not self._users and self._gateway is gateway:
-                    self._gateway = None
-                    gateway.close()
-                    if gateway.store is not self._memory:
-                        gateway.store.close()
 
 
 async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R:
@@ -79,7 +48,7 @@ async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     Raises `Unfinished`, with the partial result, when some of the work could not be done.
     """
     run = run or Run()
-    async with run._open() as gateway:
+    async with run._access.open() as gateway:
         session = Session(gateway, run._progress)
         try:
             with session.progress:
