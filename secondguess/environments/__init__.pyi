@@ -1,6 +1,12 @@
 from .game import Game as Game
 from .guess_average import GuessTheAverage as GuessTheAverage
 from .negotiation import Negotiation as Negotiation
+from .parts import ActionSpace as ActionSpace
+from .parts import Choice as Choice
+from .parts import Number as Number
+from .parts import Private as Private
+from .parts import Public as Public
+from .parts import Text as Text
 from .scripted import Falling as Falling
 from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler
