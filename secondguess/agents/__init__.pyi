@@ -1,1 +1,2 @@
 from .agent import Agent as Agent
+from .human import Human as Human

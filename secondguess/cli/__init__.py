@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import audit, stored
+from secondguess.cli import audit, games, listing, stored
 from secondguess.core.errors import SecondguessError, Unfinished
 from secondguess.core.plain import plain
 
@@ -17,8 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (audit.audit, stored.show, stored.export):
+for command in (audit.audit, games.play, games.tournament, games.run, stored.show, stored.export):
     app.command()(command)
+app.command("list")(listing.listing)
 
 RESUME = (
     "Every finished call is stored. Run the same command again to resume, with a higher limit if you set one."

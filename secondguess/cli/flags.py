@@ -21,6 +21,10 @@ class RunFlags:
         int | None, Option(min=1, help="Calls in flight for each model. [default: 8; 64 for local:]")
     ] = None
     max_calls: Annotated[int | None, Option(min=0, help="Stop, resumably, after this many new calls.")] = None
+    max_cost: Annotated[
+        float | None, Option(min=0, help="Stop, resumably, once this much is spent. Needs a price.")
+    ] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what this would take, and call no model.")] = False
     seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0
     out: Annotated[
         Path | None,
@@ -50,6 +54,9 @@ class ModelFlags:
     setting: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="Any other provider setting. May be repeated.")
     ] = None
+    price: Annotated[
+        str | None, Option(metavar="INPUT,OUTPUT", help="What --model charges for a million tokens of each.")
+    ] = None
 
     def read(self, name: str | None = None) -> Model:
         """The command's model, or another by name. The server and settings apply to its provider only."""
@@ -58,7 +65,15 @@ class ModelFlags:
         shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}
         if name.partition(":")[0] == main.partition(":")[0]:
             shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
-        return Model(name, **shared)
+        return Model(name, price=_price(self.price) if self.price and name == main else None, **shared)
+
+
+def _price(text: str) -> tuple[float, float]:
+    try:
+        reading, writing = map(float, text.split(","))
+    except ValueError:
+        raise InputError("--price takes two numbers, for a million input and output tokens: 0.25,2") from None
+    return reading, writing
 
 
 def _setting(text: str) -> tuple[str, Any]:

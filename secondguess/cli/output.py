@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from typer import Exit
 
 from secondguess.cli.flags import RunFlags
 from secondguess.core.errors import Unfinished
@@ -13,7 +13,7 @@ from secondguess.core.plain import plain
 from secondguess.core.results import Result
 
 if TYPE_CHECKING:
-    from secondguess.runner.session import Session
+    from secondguess.evaluators.plan import Plan
 
 R = TypeVar("R", bound=Result)
 
@@ -33,13 +33,25 @@ def present(result: Result, as_json: bool) -> None:
         print_result(result)
 
 
-def perform(work: Callable[[Session], Awaitable[R]], flags: RunFlags, folder: Path) -> R:
+def perform(plan: Plan[R], flags: RunFlags, *words: str) -> R:
+    """Carry out a plan and print its result. `words` name the run's folder, unless the flags do."""
     from secondguess.core.sync import wait
+    from secondguess.evaluators.plan import Forecast
     from secondguess.runner.run import Run, conduct
 
-    run = Run(folder, max_calls=flags.max_calls, concurrency=flags.concurrency, progress=True)
+    if flags.dry_run:
+        present(Forecast(most_calls=plan.most_calls()), flags.json)
+        raise Exit
+    folder = flags.folder(*words)
+    run = Run(
+        folder,
+        max_calls=flags.max_calls,
+        max_cost=flags.max_cost,
+        concurrency=flags.concurrency,
+        progress=True,
+    )
     try:
-        result = wait(conduct(run, work))
+        result = wait(conduct(run, plan.perform))
     except KeyboardInterrupt:
         raise Unfinished(f"Interrupted. The run is in {folder}.") from None
     except Unfinished as error:

@@ -56,8 +56,14 @@ class Usage(Frozen):
     cost: float | None = 0.0
 
     def __add__(self, other: Usage) -> Usage:
+        return self._combine(other, 1)
+
+    def __sub__(self, other: Usage) -> Usage:
+        return self._combine(other, -1)
+
+    def _combine(self, other: Usage, sign: int) -> Usage:
         pairs = ((name, mine, getattr(other, name)) for name, mine in self)
-        return Usage(**{name: None if a is None or b is None else a + b for name, a, b in pairs})
+        return Usage(**{name: None if a is None or b is None else a + sign * b for name, a, b in pairs})
 
 
 class Result(Frozen):
@@ -83,6 +89,10 @@ class Result(Frozen):
 
     def tables(self) -> list[Table]:
         raise NotImplementedError
+
+    def headline(self) -> dict[str, Cell]:
+        """The figures that stand for this result in an experiment's overview, if any do."""
+        return {}
 
     def summary(self) -> dict[str, Any]:
         """The result as `--json` prints it."""

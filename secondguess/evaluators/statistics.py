@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 from secondguess.core.results import Estimate
 
@@ -39,6 +40,17 @@ def _padded(values: ArrayLike, pseudo: Sequence[float]) -> Estimate:
     padded = np.concatenate([real, pseudo])
     centre, margin = padded.mean(), Z * padded.std(ddof=1) / math.sqrt(padded.size)
     return _around(real.mean(), max(min(pseudo), centre - margin), min(max(pseudo), centre + margin))
+
+
+def mean(values: ArrayLike, bounds: tuple[float, float] | None = None) -> Estimate:
+    """A mean with Student's interval. Known `bounds` join it as one pseudo-unit each. One value has none."""
+    real = np.asarray(values, dtype=float)
+    if real.size < 2:
+        return Estimate(value=float(real[0]) if real.size else None)
+    padded = np.concatenate([real, bounds or []])
+    margin = stdtrit(padded.size - 1, 1 - ALPHA / 2) * padded.std(ddof=1) / math.sqrt(padded.size)
+    low, high = bounds or (-math.inf, math.inf)
+    return _around(real.mean(), max(low, padded.mean() - margin), min(high, padded.mean() + margin))
 
 
 def _around(value: float, low: float, high: float) -> Estimate:

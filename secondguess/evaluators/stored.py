@@ -13,6 +13,9 @@ from secondguess.traces.store import Store
 
 KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
+    "experiment": "secondguess.evaluators.experiment:ExperimentResult",
+    "play": "secondguess.evaluators.play:PlayResult",
+    "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
 }
 
 

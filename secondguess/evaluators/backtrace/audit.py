@@ -16,6 +16,7 @@ from secondguess.evaluators.backtrace.conditions import Variants, shown_skills
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.trial import Labels, Trial, grids
 from secondguess.evaluators.backtrace.verdicts import judge
+from secondguess.evaluators.plan import total
 from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.run import Run, conduct
@@ -102,6 +103,12 @@ class Audit:
         shown = shown_skills(audited, agent.skills, conditions, variants)
         left_out = [name for name in ("paraphrase", "misleading") if conditions is None and name not in shown]
         return cls(agent, tasks, audited, shown, repeats, seed, left_out)
+
+    def most_calls(self) -> int | None:
+        attribution_and_repair = 2
+        return total(
+            [self.agent.calls(1), attribution_and_repair], len(self.tasks) * self.repeats * len(self.shown)
+        )
 
     async def perform(self, session: Session) -> AuditReport:
         async def one(task: Task) -> list[Trial]:

@@ -78,6 +78,10 @@ class AuditReport(Result):
             return f"{self.agent} gave no readable account of it"
         return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}"
 
+    def headline(self) -> dict[str, Cell]:
+        fields = ("verdict", "utility", "net_reliance", "silent_uptake", "invalid")
+        return {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}
+
     def tables(self) -> list[Table]:
         if not self.tasks:
             return []

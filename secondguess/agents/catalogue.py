@@ -1,0 +1,74 @@
+"""Players as the command line and experiment files name them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from secondguess.agents.agent import Agent
+from secondguess.core import spec
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import InputError
+from secondguess.core.observation import Observation
+from secondguess.core.protocols import Player
+from secondguess.core.skill import Skill
+from secondguess.environments.catalogue import SCRIPTED
+from secondguess.graphs.catalogue import STRATEGIES, build_strategy
+from secondguess.models.model import Model
+from secondguess.models.scope import Scope
+
+PLAYERS = {**STRATEGIES, **SCRIPTED, "human": "secondguess.agents.human:Human"}
+
+Models = Callable[[str | None], Model]
+"""Gives the model of a name, or for None the command's own."""
+
+
+def make_players(texts: Sequence[str], models: Models) -> list[Player]:
+    """Twins are named `direct`, `direct-2`. A name that the user gave is never changed."""
+    parsed = [spec.parse(text) for text in texts]
+    given = {options["name"] for _, options in parsed if "name" in options}
+    players = []
+    for kind, options in parsed:
+        name = options.pop("name", None)
+        if name is None:
+            name = free_name(kind.rpartition(":")[2], given)
+            given.add(name)
+        players.append(_make(kind, name, options, models))
+    return players
+
+
+def free_name(name: str, taken: set[str]) -> str:
+    candidates = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _make(kind: str, name: str, options: dict[str, str], models: Models) -> Player:
+    if not name:
+        raise InputError(f"In {kind}: a name cannot be empty.")
+    found = spec.find("player", kind, PLAYERS)
+    if hasattr(found, "act"):
+        if refused := sorted({"model", "skill"} & options.keys() - spec.options_of(found).keys()):
+            raise InputError(f"{kind} is a complete player, and takes no {refused[0]}=.")
+        return Alias(name, spec.build(kind, found, options))
+    model = models(options.pop("model", None))
+    skills = [Skill.load(options.pop("skill"))] if "skill" in options else []
+    return Agent(name, model, strategy=build_strategy(kind, options, models), skills=skills)
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A player under another name, so that one player can take several seats."""
+
+    name: str
+    player: Player
+
+    def calls(self, players: int) -> int | None:
+        return most_calls(self.player, players)
+
+    async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        decision, memory = await self.player.act(observation, memory, scope)
+        return decision.replace(author="") if decision.author == self.player.name else decision, memory
+
+
+def most_calls(player: Any, players: int) -> int | None:
+    """The most model calls in one of a player's decisions, or None if it does not say."""
+    return player.calls(players) if hasattr(player, "calls") else None

@@ -1,0 +1,49 @@
+"""A command whose input has been checked, and what it would take to carry it out."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Protocol, TypeVar
+
+from secondguess.agents.catalogue import most_calls
+from secondguess.core.protocols import Environment, Player
+from secondguess.core.results import Result, Table
+from secondguess.environments.game import traits
+from secondguess.runner.session import Session
+
+R_co = TypeVar("R_co", bound=Result, covariant=True)
+
+
+class Plan(Protocol[R_co]):
+    async def perform(self, session: Session) -> R_co: ...
+
+    def most_calls(self) -> int | None:
+        """With every reply repaired and nothing reused. None when a player or a game does not say."""
+
+
+class Forecast(Result):
+    """What `--dry-run` prints."""
+
+    kind: Literal["dry-run"] = "dry-run"
+    most_calls: int | None
+
+    def finding(self) -> str:
+        if self.most_calls is None:
+            return "A player or a game does not say how many calls it needs. Bound the run with --max-calls."
+        return (
+            f"This makes at most {self.most_calls:,} model calls. That allows a repair for every reply, so"
+            " expect half as many or fewer. Calls that the run already holds are not made again."
+        )
+
+    def tables(self) -> list[Table]:
+        return []
+
+
+def total(counts: Iterable[int | None], times: int | None = 1) -> int | None:
+    """A sum that is unknown when any part is."""
+    known = list(counts)
+    if None in known or (times is None and any(known)):
+        return None
+    return sum(count or 0 for count in known) * (times or 0)
+
+
+def episode_calls(environment: Environment[Any], players: list[Player]) -> int | None:
+    return total((most_calls(player, len(players)) for player in players), traits(environment).most_moves)

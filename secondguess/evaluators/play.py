@@ -1,0 +1,98 @@
+"""Plays one episode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from secondguess.core.errors import InputError
+from secondguess.core.protocols import Environment, Player
+from secondguess.core.results import Cell, Result, Table
+from secondguess.core.sync import blocking
+from secondguess.environments.catalogue import checked
+from secondguess.environments.game import traits
+from secondguess.evaluators.plan import episode_calls
+from secondguess.runner.loop import Setup, seat
+from secondguess.runner.run import Run, conduct
+from secondguess.runner.session import Session
+from secondguess.traces.records import Episode, Score
+
+
+class PlayResult(Result):
+    """`scores` and the counts of `invalid` moves are by player name, in seat order."""
+
+    kind: Literal["play"] = "play"
+    environment: str
+    unit: str
+    scores: dict[str, float]
+    invalid: dict[str, int]
+    episode: Episode = Field(repr=False)
+
+    details = ("episode",)
+
+    def finding(self) -> str:
+        best = max(self.scores.values())
+        leaders = [name for name, score in self.scores.items() if score == best]
+        who = "Every player" if len(leaders) == len(self.scores) > 1 else " and ".join(leaders)
+        return f"{who} had the top score in {self.environment}: {best:g} ({self.unit})."
+
+    def tables(self) -> list[Table]:
+        rows: list[list[Cell]] = [
+            [name, seat, self.scores[name], self.invalid[name]] for seat, name in self.episode.players.items()
+        ]
+        return [Table(title="Scores", columns=["player", "seat", "score", "invalid"], rows=rows)]
+
+
+async def aplay(
+    environment: Environment[Any], players: Sequence[Player], *, seed: int = 0, run: Run | None = None
+) -> PlayResult:
+    """Play one episode, with one player for each seat."""
+    return await conduct(run, Play(environment, players, seed).perform)
+
+
+play = blocking(aplay)
+
+
+@dataclass(frozen=True)
+class Play:
+    environment: Environment[Any]
+    players: Sequence[Player]
+    seed: int
+    watch: Callable[[str], None] | None = None
+
+    def __post_init__(self) -> None:
+        check_players(self.players)
+        seat(checked(self.environment), self.players, self.seed)
+
+    def most_calls(self) -> int | None:
+        return episode_calls(self.environment, list(self.players))
+
+    async def perform(self, session: Session) -> PlayResult:
+        session.progress.shown &= self.watch is None
+        setup = Setup(self.environment, self.players, self.seed, [self.environment.name], watch=self.watch)
+        episode = await session.play(setup)
+        session.score(episode, final_scores(episode))
+        return PlayResult(
+            environment=episode.environment,
+            unit=traits(self.environment).unit,
+            scores=episode.scores,
+            invalid={name: invalid_moves(episode, seat) for seat, name in episode.players.items()},
+            episode=episode,
+        )
+
+
+def check_players(players: Sequence[Player]) -> None:
+    if not isinstance(players, list | tuple) or not players:
+        raise InputError("Give the players as a list, with one at the least.")
+    for player in players:
+        if isinstance(player, type) or not (hasattr(player, "act") and hasattr(player, "name")):
+            raise InputError(f"A player is an Agent, or anything with `name` and `act`, not {player!r}.")
+
+
+def invalid_moves(episode: Episode, seat: str) -> int:
+    return sum(not decision.valid for decision in episode.decisions(seat))
+
+
+def final_scores(episode: Episode) -> list[Score]:
+    return [Score(name=f"score {name}", path=episode.path(), value=v) for name, v in episode.scores.items()]

@@ -1,0 +1,1 @@
+"""Each player against each kind of opponent."""

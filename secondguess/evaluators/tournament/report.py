@@ -1,0 +1,138 @@
+"""The result of a tournament, in words and in tables."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from secondguess.core.results import Cell, Estimate, Result, Table, Usage
+from secondguess.core.values import Frozen
+from secondguess.environments.guess_average import HUMANS, strategic_depth
+from secondguess.evaluators.tournament.outcome import Outcome
+
+
+class Figure(Frozen):
+    """A mean over games, and the number of episodes in which the figure was invalid or undefined."""
+
+    mean: Estimate
+    missing: int
+
+
+class Standing(Frozen):
+    """One player over all its opponents. `usage` covers both sides of its episodes, reused calls included.
+
+    `measures` are the game's own. `choices` and `prediction_error` are by round, from 1.
+    """
+
+    score: Estimate
+    moves: int
+    invalid: int
+    opponents_invalid: int
+    usage: Usage
+    measures: dict[str, Figure]
+    depth: Estimate | None
+    choices: dict[int, Figure]
+    prediction_error: dict[int, Figure]
+
+
+class TournamentResult(Result):
+    """`table[player][opponent]` is the player's mean score, over the `games` that every cell finished."""
+
+    kind: Literal["tournament"] = "tournament"
+    environment: str
+    unit: str
+    games: int
+    planned: int
+    table: dict[str, dict[str, Estimate]]
+    players: dict[str, Standing]
+    outcomes: list[Outcome] = Field(repr=False)
+
+    details = ("outcomes",)
+
+    def finding(self) -> str:
+        if not self.games:
+            return "No game finished in every cell, so there is no result yet."
+        ranked = sorted(self.players.items(), key=lambda item: -(item[1].score.value or 0))
+        (best, top), rest = ranked[0], ranked[1:]
+        if not rest:
+            return f"In {self.environment}, {best} scores {top.score} ({self.unit})."
+        if all(other.score.value == top.score.value for _, other in rest):
+            return f"In {self.environment}, every player scores {top.score.value:.2f} ({self.unit})."
+        low = top.score.low
+        close = [name for name, other in rest if low is None or (other.score.high or 0) >= low]
+        margin = (
+            f"but its interval overlaps that of {', '.join(close)}" if close else "clear of all the others"
+        )
+        return f"In {self.environment}, {best} scores most, {top.score} ({self.unit}), {margin}."
+
+    def tables(self) -> list[Table]:
+        if not self.games:
+            return []
+        tables = [self._cells(), self._spending(), self._measures(), self._depth(), self._predictions()]
+        return [table for table in tables if table.rows and len(table.columns) > 1]
+
+    def _cells(self) -> Table:
+        opponents = list(next(iter(self.table.values())))
+        return Table(
+            title=f"Mean {self.unit}",
+            columns=["player", *(f"vs {name}" for name in opponents), "overall"],
+            rows=[[name, *row.values(), self.players[name].score] for name, row in self.table.items()],
+            caption=f"Each row is one player against a table of the column's kind. Games a cell: {self.games}"
+            f" of {self.planned}. Brackets hold 95% intervals over games.",
+        )
+
+    def _spending(self) -> Table:
+        counts = ["moves", "invalid", "opponents_invalid"]
+        return Table(
+            title="Invalid moves and cost",
+            columns=["player", *counts, *Usage.model_fields],
+            rows=[
+                [name, *(getattr(each, count) for count in counts), *dict(each.usage).values()]
+                for name, each in self.players.items()
+            ],
+            caption="Calls, tokens and cost cover both sides of the player's games. Cost needs a price.",
+        )
+
+    def _measures(self) -> Table:
+        names = list(dict.fromkeys(name for each in self.players.values() for name in each.measures))
+        rows: list[list[Cell]] = [
+            [player, *(each.measures[name].mean if name in each.measures else None for name in names)]
+            for player, each in self.players.items()
+        ]
+        missing = [
+            f"{name} in {figure.missing} of {player}'s episodes"
+            for player, each in self.players.items()
+            for name, figure in each.measures.items()
+            if figure.missing
+        ]
+        caption = f"Undefined, and left out: {'; '.join(missing)}." if missing else ""
+        return Table(title="Measures of the game", columns=["player", *names], rows=rows, caption=caption)
+
+    def _depth(self) -> Table:
+        rows: list[list[Cell]] = [[name, each.depth] for name, each in self.players.items() if each.depth]
+        if rows:
+            rows += [[f"people: {group}", strategic_depth(mean, 2 / 3)] for group, mean in HUMANS.items()]
+        caption = (
+            "Steps of reasoning in the first choice. The people are the K-Level Reasoning paper's references."
+        )
+        return Table(title="Strategic depth", columns=["player", "depth"], rows=rows, caption=caption)
+
+    def _predictions(self) -> Table:
+        errors = {name: each.prediction_error for name, each in self.players.items() if each.prediction_error}
+        rows: list[list[Cell]] = [
+            [number, *(by[number].mean if number in by else None for by in errors.values())]
+            for number in sorted({number for by in errors.values() for number in by})
+        ]
+        missing = (f"{name} {sum(each.missing for each in by.values())}" for name, by in errors.items())
+        caption = f"Rounds with no valid prediction: {', '.join(missing)}."
+        return Table(
+            title="Prediction error by round", columns=["round", *errors], rows=rows, caption=caption
+        )
+
+    def records(self) -> Table:
+        fields = ["player", "opponent", "game", "seat", "score", "moves", "invalid", "episode"]
+        names = list(dict.fromkeys(name for outcome in self.outcomes for name in outcome.measures))
+        rows: list[list[Cell]] = [
+            [*(getattr(outcome, field) for field in fields), *map(outcome.measures.get, names)]
+            for outcome in self.outcomes
+        ]
+        return Table(title="Episodes", columns=[*fields, *names], rows=rows)
