@@ -19,7 +19,7 @@ DRIFT = 0.02
 
 
 def posteriors(seen: Observation, memory: Memory, deepest: int) -> dict[str, list[float]]:
-    """For each opponent, the probabilities of levels 1 to `deepest`, given its move since the last decision."""
+    """For each opponent, the probabilities of levels 1 to `deepest`, given its latest move."""
     since = seen.public.moves[memory.get("turn", 0) :]
     beliefs = {}
     for seat in seen.others:

@@ -16,9 +16,7 @@ from secondguess.graphs.mind import Mind
 from secondguess.graphs.predictions import Predictions
 from secondguess.graphs.strategy import Graph, Strategy, Thought, in_order
 
-PREDICT = (
-    "First predict each other player's next move. Then choose the move that is best for you, given them."
-)
+PREDICT = "First predict each other player's next move. Then choose your best move, given them."
 
 
 @dataclass(frozen=True)

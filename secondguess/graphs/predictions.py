@@ -10,9 +10,7 @@ from secondguess.core.values import as_json
 Predictions = Mapping[str, JsonValue]
 """Each seat's predicted move as JSON, or None where it is unknown."""
 
-EXPECT = (
-    "You predict these moves from the others:\n{moves}\nChoose the move that is best for you, given them."
-)
+EXPECT = "You predict these moves from the others:\n{moves}\nChoose your best move, given them."
 
 
 def expecting(seen: Observation, predictions: Predictions) -> Observation:

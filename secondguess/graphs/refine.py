@@ -13,9 +13,7 @@ from secondguess.graphs.wrapper import Wrapper
 
 REASONING = "You reasoned:\n{text}"
 DRAFT = "Your draft answer: {draft}"
-CRITICISE = (
-    "Do not answer yet. Criticise the draft in a few sentences: what is weak, and what would be better?"
-)
+CRITICISE = "Do not answer yet. Criticise the draft briefly: what is weak, and what would be better?"
 REVISE = "Criticism of the draft: {criticism}\n\nWeigh the criticism, and give your final answer."
 
 
