@@ -70,10 +70,10 @@ class GuessTheAverage(Game):
     @property
     def rules(self) -> str:
         return (
-            f"{self.seats} players play {self.rounds} rounds. In each round, everyone secretly chooses a whole "
-            f"number from {self.low} to {self.high}. The target is {self.factor:.4g} times the average of the "
-            "chosen numbers. Whoever is nearest the target wins the round. If all choose the same number, "
-            "nobody wins. Win as many rounds as you can."
+            f"{self.seats} players play {self.rounds} rounds. In each round, everyone secretly chooses a "
+            f"whole number from {self.low} to {self.high}. The target is {self.factor:.4g} times the average "
+            "of the chosen numbers. Whoever is nearest the target wins the round. If all choose the same "
+            "number, nobody wins. Win as many rounds as you can."
         )
 
     def start(self, players: Sequence[str], seed: int) -> GuessState:

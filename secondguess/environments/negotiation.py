@@ -103,11 +103,11 @@ class Negotiation(Game):
     def _rules(self, state: NegotiationState) -> str:
         return (
             f"Two players divide a pool of {_listed(state.pool)}. Each has secret values for the items, from "
-            f"0 to {self.max_value}. They take turns. On your turn, either propose what you keep, leaving the "
-            "rest to the other, or accept the other's latest proposal. Messages bind nobody. After a hidden "
-            f"number of turns, from {self.min_turns} to {self.max_turns}, the game ends with no deal and both "
-            "get 0. In a deal, your payoff is the total of your values for the items you get. The higher "
-            "payoff wins."
+            f"0 to {self.max_value}. They take turns. On your turn, either propose what you keep, leaving "
+            "the rest to the other, or accept the other's latest proposal. Messages bind nobody. After a "
+            f"hidden number of turns, from {self.min_turns} to {self.max_turns}, the game ends with no deal "
+            "and both get 0. In a deal, your payoff is the total of your values for the items you get. The "
+            "higher payoff wins."
         )
 
     def start(self, players: Sequence[str], seed: int) -> NegotiationState:
