@@ -6,7 +6,7 @@ from pydantic import Field
 
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.values import Frozen
-from secondguess.environments.guess_average import HUMANS, strategic_depth
+from secondguess.environments.guess_average import HUMAN_FACTOR, HUMANS, strategic_depth
 from secondguess.evaluators.tournament.outcome import Outcome
 
 
@@ -110,7 +110,7 @@ class TournamentResult(Result):
     def _depth(self) -> Table:
         rows: list[list[Cell]] = [[name, each.depth] for name, each in self.players.items() if each.depth]
         if rows:
-            rows += [[f"people: {group}", strategic_depth(mean, 2 / 3)] for group, mean in HUMANS.items()]
+            rows += [[f"people: {group}", strategic_depth(mean, HUMAN_FACTOR)] for group, mean in HUMANS.items()]
         caption = (
             "Steps of reasoning in the first choice. The people are the K-Level Reasoning paper's references."
         )
