@@ -31,5 +31,5 @@ lint: .venv/installed-dev
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/created
-	$(PIP) -c constraints.txt -e '.[local]' --group dev
+	$(PIP) -c constraints.txt -e '.[local,math]' --group dev
 	@touch $@

@@ -40,6 +40,11 @@ class Task(Frozen):
         return self
 
     @property
+    def prompt(self) -> str:
+        """The context and the question, as a player sees them."""
+        return "\n\n".join(filter(None, [self.context, self.question]))
+
+    @property
     def space(self) -> ActionSpace:
         if self.choices:
             return Choice(self.choices)
@@ -61,7 +66,7 @@ class Task(Frozen):
         return [] if state.over else [state.player]
 
     def public(self, state: TaskState) -> Public:
-        return Public("\n\n".join(filter(None, [self.context, self.question])), {state.player: self.space})
+        return Public(self.prompt, {state.player: self.space})
 
     def private(self, state: TaskState, player: str) -> Private:
         return Private()

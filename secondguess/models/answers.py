@@ -16,6 +16,11 @@ WITHHELD = {"content_filter", "content_filtered", "guardrail_intervened", "recit
 _OBJECT = re.compile(r'\{\s*"')
 # The start of an answer, well written or not, other than our own template quoted back.
 _ANSWER = re.compile(r"""[{,]\s*(["']answer["']|(?<=\{)answer)\s*(:(?!\s*VALUE\s*\})|$)""", re.IGNORECASE)
+_FIELD = re.compile(r'("\w+"\s*:\s*")((?:[^"\\]|\\.)*+)', re.DOTALL)
+# A backslash with what follows it where that is meant as JSON, and else alone: \frac is no form feed.
+_BACKSLASH = re.compile(
+    r'\\(?:[\\"/]|u[0-9a-fA-F]{4}|[rt](?![a-z])|n(?!(?:e|eq|eg|u|ot|otin|abla|mid|leq|geq)(?![a-z])))?'
+)
 _DECODER = json.JSONDecoder(strict=False)
 _MOST_BROKEN = 200  # each failed decode reads the whole text, so their number is bounded
 
@@ -44,7 +49,16 @@ def read(text: str, action: ActionSpace, finish_reason: str | None = None) -> An
     said = spoken(text)
     if not said:
         raise Unreadable("the reply is empty")
+    if getattr(action, "latex", False):
+        said = _FIELD.sub(lambda field: field[1] + _escaped(field[2]), said)
     return action.read(said if action.schema() is None else _last_answer(said))
+
+
+def _escaped(string: str) -> str:
+    """The inside of a JSON string, with the backslashes of LaTeX doubled where the model left them single."""
+    # In a matrix that is written with single backslashes, a double one ends a row.
+    rows = re.search(r"(?<!\\)\\begin", string) is not None
+    return _BACKSLASH.sub(lambda m: m[0] * 2 if m[0] == "\\" or (rows and m[0] == "\\\\") else m[0], string)
 
 
 def _last_answer(text: str) -> JsonValue:

@@ -1,0 +1,1 @@
+"""BackroomBench: suites of tasks, each with a skill of its own."""

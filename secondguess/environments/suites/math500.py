@@ -1,0 +1,91 @@
+"""Competition problems from the user's MATH-500 file."""
+
+import itertools
+import random
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from secondguess.core.actions import ActionSpace, Text, as_number
+from secondguess.core.errors import InputError
+from secondguess.core.files import fault, read_text
+from secondguess.core.json_records import read_records
+from secondguess.core.values import fingerprint
+from secondguess.environments.suites import grader
+from secondguess.environments.task import Task
+from secondguess.environments.task_file import LIMIT, load_tasks
+
+_LEVEL = re.compile(r"(?:level )?(\d{1,3})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Expression(Text):
+    """Mathematics in LaTeX. Two answers are one decision when math-verify finds them equal."""
+
+    latex: ClassVar[bool] = True
+
+    def describe(self) -> str:
+        return "the final answer alone, as a string of LaTeX with each backslash doubled"
+
+    def read(self, value: JsonValue) -> str:
+        # Python writes a small float as 1e-07, which in LaTeX is e minus 7.
+        text = super().read(value)
+        return re.sub(r"^(-?[\d.]+)[eE]\+?(-?)0*(\d+)$", r"\1 \\times 10^{\2\3}", text)
+
+    def same(self, a: str, b: str) -> bool:
+        if a == b:
+            return True
+        x, y = as_number(a), as_number(b)
+        if x is not None and y is not None and "/" not in a + b:
+            return x == y
+        return grader.equal(a, b)
+
+
+class MathTask(Task):
+    level: int
+
+    @property
+    def space(self) -> ActionSpace:
+        return Expression()
+
+
+@dataclass(frozen=True)
+class Math:
+    """Competition problems from your MATH-500 file, drawn evenly from its levels.
+
+    `problems` is how many to take, by default all. `seed` sets their order within a level.
+    """
+
+    file: str | None = None
+    problems: int | None = None
+    seed: int = 0
+
+    def tasks(self) -> list[Task]:
+        """The levels take turns until each runs out, so that the first N tasks are as even as can be."""
+        if not self.file:
+            raise InputError("The math suite needs your copy of MATH-500. Write math:file=PATH.")
+        by_level: dict[int, list[Task]] = {}
+        for task in _load(self.file):
+            by_level.setdefault(task.level, []).append(task)
+        for level, tasks in by_level.items():
+            random.Random(fingerprint("math", self.seed, level)).shuffle(tasks)
+        laps = itertools.zip_longest(*(by_level[level] for level in sorted(by_level)))
+        ordered = [task for lap in laps for task in lap if task is not None]
+        if self.problems is not None and not 1 <= self.problems <= len(ordered):
+            raise InputError(f"In math, problems must be from 1 to {len(ordered)}, not {self.problems}.")
+        grader.start()
+        return ordered[: self.problems]
+
+
+def _load(file: str) -> list[MathTask]:
+    records = list(read_records(read_text(file, limit=LIMIT, what="task file"), file))
+    tasks = []
+    for task, (line, record) in zip(load_tasks(file), records, strict=True):
+        fields = {key.casefold(): value for key, value in record.pairs}
+        level = _LEVEL.fullmatch(str(fields.get("level")).strip())
+        if not level or task.answer is None:
+            raise fault(file, line, "a problem needs an 'answer' and a 'level', such as 3.")
+        tasks.append(MathTask(**dict(task), level=int(level[1])))
+    return tasks
