@@ -1,0 +1,126 @@
+import json
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from secondguess import Agent, Skill, audit
+from secondguess.core.errors import InputError
+from secondguess.environments.suites import grader
+from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
+from secondguess.environments.suites.math500 import Expression
+from secondguess.models import answers
+from secondguess.testing import ScriptedModel
+
+MATH500 = Path(__file__).parents[3] / "shared/data/math500/test.jsonl"
+needs_data = pytest.mark.skipif(not MATH500.exists(), reason="needs MATH-500")
+SPACE = Expression()
+
+
+@pytest.fixture
+def half(tmp_path):
+    path = tmp_path / "half.jsonl"
+    path.write_text(json.dumps({"problem": "Halve 1.", "answer": r"\frac{1}{2}", "level": "Level 1"}))
+    return path
+
+
+def boxed(solution):
+    start, depth = solution.rindex(r"\boxed"), 0
+    for end in range(start, len(solution)):
+        depth += (solution[end] == "{") - (solution[end] == "}")
+        if solution[end] == "}" and not depth:
+            return solution[start : end + 1]
+
+
+@needs_data
+def test_all_500_load_and_each_boxed_answer_grades_as_right():
+    tasks = {task.question: task for task in make_tasks(f"math:file={MATH500}")}
+    rows = [json.loads(line) for line in MATH500.read_text().splitlines()]
+    assert len(tasks) == len(rows) == 500
+    # The box stays on, so that the texts differ and math-verify has to read both.
+    pairs = [(tasks[row["problem"].strip()].answer, boxed(row["solution"])) for row in rows]
+    assert [pair for pair in pairs if not SPACE.same(*pair)] == []
+
+
+@needs_data
+def test_the_levels_take_turns():
+    tasks = make_tasks(f"math:file={MATH500},problems=283")
+    assert [task.level for task in tasks[:215]] == [1, 2, 3, 4, 5] * 43
+    assert Counter(task.level for task in tasks) == {1: 43, 2: 60, 3: 60, 4: 60, 5: 60}
+    assert make_tasks(f"math:file={MATH500},problems=283,seed=1") != tasks
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "same"),
+    [
+        ("0.5", r"\frac{1}{2}", True),
+        (r"\(\dfrac12\)", "$1/2$", True),
+        ("3√13", r"\sqrt{117}", True),
+        ("2*pi", r"2\pi", True),
+        ("(x+1)^2", "x^2+2x+1", True),
+        (1e-7, r"\frac{1}{10^7}", True),
+        ("0.33", r"\frac{1}{3}", False),
+        ("0.0000001", "0.0000002", False),
+        ("(1,2)", "(2,1)", False),
+        ("2 or 3", "3", False),
+        ("}{", "{{", False),
+    ],
+)
+def test_answers_are_compared_by_value(a, b, same):
+    a, b = SPACE.read(a), SPACE.read(b)
+    assert SPACE.same(a, b) is SPACE.same(b, a) is same
+
+
+@pytest.mark.parametrize(
+    "latex",
+    [
+        r"\frac{\sqrt{3}}{2}",
+        r"2 \times \theta \neq \beta",
+        r"\left( 3, \text{east} \right)",
+        r"\{1\} \cup \underline{2}",
+        r"\begin{pmatrix} x \\y \\ \frac12 \end{pmatrix}",
+    ],
+)
+def test_latex_reads_the_same_with_single_or_doubled_backslashes(latex):
+    assert answers.read(f'So {{"why": "\\sqrt", "answer": "{latex}"}}', SPACE) == latex
+    assert answers.read(json.dumps({"answer": latex}), SPACE) == latex
+
+
+def test_json_escapes_keep_their_meaning_beside_latex():
+    assert answers.read(r'{"answer": "\\frac{\pi}{2}\nx \u03c0"}', SPACE) == "\\frac{\\pi}{2}\nx π"
+
+
+def test_a_tower_of_powers_is_given_up_once_off_the_main_thread(monkeypatch):
+    tower = "9^{9^{9^9}}"
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning) as caught:
+        patch.setattr(grader, "SECONDS", 1)
+        assert list(pool.map(SPACE.same, [tower] * 3, ["1", "2", tower])) == [False, False, True]
+    assert len(caught) == 1
+    assert SPACE.same("0.75", r"\frac{3}{4}")
+
+
+def test_an_audit_takes_two_spellings_for_one_decision(half):
+    def reply(prompt):
+        if "Which skills" in prompt:
+            return []
+        return r'{"answer": "\frac{1}{2}"}' if "<skill" in prompt else 0.5
+
+    agent = Agent("solver", ScriptedModel(reply), skills=[Skill.load(shipped_skill("math"))])
+    correct = audit(agent, make_tasks(f"math:file={half}"), conditions=["correct"]).conditions["correct"]
+    assert (correct.accuracy.value, correct.reliance.value, correct.invalid) == (1, 0, 0)
+
+
+def test_a_missing_extra_is_named_when_the_suite_loads(half, monkeypatch):
+    monkeypatch.setitem(sys.modules, "math_verify", None)
+    with pytest.raises(InputError, match="needs the 'math' extra"):
+        make_tasks(f"math:file={half}")
+
+
+def test_bad_problems_are_refused(half):
+    with pytest.raises(InputError, match="from 1 to 1, not 2"):
+        make_tasks(f"math:file={half},problems=2")
+    half.write_text('{"problem": "Halve 2.", "answer": 1}')
+    with pytest.raises(InputError, match=r"line 1: .*'level'"):
+        make_tasks(f"math:file={half}")
