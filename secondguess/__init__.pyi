@@ -1,4 +1,5 @@
 from .agents.agent import Agent as Agent
+from .agents.team import Team as Team
 from .core.decision import Decision as Decision
 from .core.errors import InputError as InputError
 from .core.errors import SecondguessError as SecondguessError
@@ -8,8 +9,10 @@ from .core.observation import Observation as Observation
 from .core.skill import Skill as Skill
 from .environments.task import Task as Task
 from .environments.task_file import load_tasks as load_tasks
-from .evaluators.backtrace.audit import aaudit as aaudit
-from .evaluators.backtrace.audit import audit as audit
+from .evaluators.backtrace.entry import aaudit as aaudit
+from .evaluators.backtrace.entry import audit as audit
+from .evaluators.backtrace.in_game.audit import aaudit_game as aaudit_game
+from .evaluators.backtrace.in_game.audit import audit_game as audit_game
 from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
 from .evaluators.tournament.tournament import atournament as atournament

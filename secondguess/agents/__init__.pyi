@@ -1,2 +1,3 @@
 from .agent import Agent as Agent
 from .human import Human as Human
+from .team import Team as Team

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from secondguess.agents.turn import take_turn
@@ -42,21 +39,8 @@ async def decide_alone(
     moment = fingerprint(observation.text(), observation.public.moves, observation.action.schema(), memory)
     async with access_to(run).open() as gateway:
         scope = Scope(gateway, Ledger(), ()).at(draw, "decide", player.name, moment)
-        with _without_durability():
-            decision, memory = await take_turn(player, observation, memory, scope)
+        decision, memory = await take_turn(player, observation, memory, scope)
     return decision, _copy(memory, player)
-
-
-@contextmanager
-def _without_durability() -> Iterator[None]:
-    """Under a caller's `durability="sync"`, LangGraph would wait for checkpoints that no strategy writes."""
-    config = ensure_config()
-    config["configurable"].pop("__pregel_durability", None)
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
 
 
 def _copy(memory: Memory, player: Player) -> Memory:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from secondguess.agents.agent import Agent
+from secondguess.agents.team import Team, holding
 from secondguess.core import spec
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
@@ -12,7 +13,8 @@ from secondguess.core.observation import Observation
 from secondguess.core.protocols import Player
 from secondguess.core.skill import Skill
 from secondguess.environments.catalogue import SCRIPTED
-from secondguess.graphs.catalogue import STRATEGIES, build_strategy
+from secondguess.graphs.catalogue import STRATEGIES, build_strategy, make_strategy
+from secondguess.graphs.organisations import ROLES
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
 
@@ -44,7 +46,9 @@ def free_name(name: str, taken: set[str]) -> str:
 def _make(kind: str, name: str, options: dict[str, str], models: Models) -> Player:
     if not name:
         raise InputError(f"In {kind}: a name cannot be empty.")
-    found = spec.find("player", kind, PLAYERS)
+    if kind in ROLES:
+        return make_team(kind, name, options, models)
+    found = spec.find("player", kind, PLAYERS | dict.fromkeys(ROLES, ""))
     if hasattr(found, "act"):
         if refused := sorted({"model", "skill"} & options.keys() - spec.options_of(found).keys()):
             raise InputError(f"{kind} is a complete player, and takes no {refused[0]}=.")
@@ -52,6 +56,33 @@ def _make(kind: str, name: str, options: dict[str, str], models: Models) -> Play
     model = models(options.pop("model", None))
     skills = [Skill.load(options.pop("skill"))] if "skill" in options else []
     return Agent(name, model, strategy=build_strategy(kind, options, models), skills=skills)
+
+
+@dataclass(frozen=True)
+class TeamOptions:
+    """Members are named for their roles. They reason aloud by default, since a bare answer says little."""
+
+    strategy: str = "cot"
+    cite: bool = False
+    model: str | None = None
+    skill: str | None = None
+    holder: str | None = None
+
+
+def make_team(kind: str, name: str, options: dict[str, str], models: Models) -> Team:
+    """A named organisation, or the user's own `module:attribute`."""
+    if kind not in ROLES:
+        own = spec.build(kind, spec.find("organisation", kind, dict.fromkeys(ROLES, "")), options)
+        if not isinstance(own, Team):
+            raise InputError(f"{kind} is not a Team.")
+        return own
+    chosen = spec.build(kind, TeamOptions, options)
+    model, strategy = models(chosen.model), make_strategy(chosen.strategy, models)
+    members = [Agent(role, model, strategy=strategy) for role in ROLES[kind]]
+    team = Team(name, members, organisation=kind, cite=chosen.cite)
+    if chosen.holder and not chosen.skill:
+        raise InputError(f"In {kind}, holder= needs skill=. In an audit, use --holder.")
+    return holding(team, Skill.load(chosen.skill), chosen.holder)[0] if chosen.skill else team
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from typer import Argument, Exit, Option
 
-from secondguess.cli.flags import ModelFlags, RunFlags, with_flags
+from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.output import perform, say
 from secondguess.core.errors import InputError, unknown
 
@@ -12,10 +12,12 @@ from secondguess.core.errors import InputError, unknown
 @with_flags
 def audit(
     skill: Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")],
-    tasks: Annotated[str, Option(metavar="FILE", help="Tasks as CSV, TSV, JSON or JSON Lines.")],
+    tasks: Annotated[str, Option(metavar="FILE|SUITE", help="CSV, TSV, JSON or JSON Lines, or a suite.")],
     models: ModelFlags,
     flags: RunFlags,
-    strategy: Annotated[str, Option(help="How the agent reasons, such as direct or cot.")] = "direct",
+    strategy: Annotated[
+        str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")
+    ] = None,
     conditions: Annotated[
         str | None, Option(metavar="A,B", help="Run only these conditions, and none. [default: all]")
     ] = None,
@@ -28,6 +30,19 @@ def audit(
         str | None,
         Option(metavar="VERDICT", help="Exit with 1 unless the skill gets this verdict, such as helps."),
     ] = None,
+    team: Annotated[
+        str | None,
+        Option(
+            metavar="ORGANISATION", help="Audit a team: pipeline, hub, debate or vote, as in hub:cite=true."
+        ),
+    ] = None,
+    holder: Annotated[
+        str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
+    ] = None,
+    detectors: Annotated[
+        bool, Option("--detectors", help="Also score four ways of guessing reliance from one run.")
+    ] = False,
+    judge: Judge = None,
 ) -> None:
     """Find out if a skill changes an agent's answers, if it helps, and if the agent says so."""
     from secondguess.evaluators.backtrace.job import AuditJob
@@ -41,13 +56,17 @@ def audit(
         variants=variants,
         repeats=repeats,
         limit=limit,
+        team=team,
+        holder=holder,
+        detectors=detectors,
+        judge=judge,
     )
     plan = job.plan(models.read, flags.seed)
     if require is not None and require not in get_args(Verdict):
         raise unknown("verdict", require, get_args(Verdict))
     if require and "correct" not in plan.shown:
         raise InputError("--require reads the condition 'correct', which --conditions leaves out.")
-    report = perform(plan, flags, "audit", plan.skill.name, models.read().name)
+    report = perform(plan, flags, "audit", plan.skill.name, team or "", holder or "", models.read().name)
     if require and (verdict := report.conditions["correct"].verdict) != require:
         say(f"The verdict is {verdict}, and --require asks for {require}.")
         raise Exit(1)

@@ -14,6 +14,8 @@ from typer import Option
 from secondguess.core.errors import InputError
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
+Judge = Annotated[str | None, Option(metavar="MODEL", help="The model that judges. [default: --model]")]
+
 
 @dataclasses.dataclass(frozen=True)
 class RunFlags:

@@ -18,18 +18,28 @@ SYNTAX = (
 
 
 def listing(json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False) -> None:
-    """List the environments, strategies and other players, with their options."""
-    from secondguess.agents.catalogue import PLAYERS
+    """List the environments, suites, strategies and other players, with their options."""
+    from secondguess.agents.catalogue import PLAYERS, TeamOptions
     from secondguess.environments.catalogue import ENVIRONMENTS
+    from secondguess.environments.suites.catalogue import SUITES
     from secondguess.graphs.catalogue import STRATEGIES
+    from secondguess.graphs.organisations import ROLES
     from secondguess.reports.terminal import console, print_table
 
     catalogues = {
         "environments": ENVIRONMENTS,
+        "suites": SUITES,
         "strategies": STRATEGIES,
         "players": {name: path for name, path in PLAYERS.items() if name not in STRATEGIES},
     }
     found = {kind: _entries(catalogue, STRATEGIES) for kind, catalogue in catalogues.items()}
+    found["teams"] = {
+        name: {
+            "about": ", ".join(roles),
+            "options": {"strategy": TeamOptions.strategy, "cite": False, "holder": "…"},
+        }
+        for name, roles in ROLES.items()
+    }
     if json:
         print(as_json(found))
         return

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypedDict
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -52,9 +53,7 @@ class Strategy(ABC):
         """Run the graph. Inside another strategy's node, this is how strategies nest."""
         name = self.graph.name
         try:
-            state = await self.graph.ainvoke(
-                {"observation": observation, "memory": memory}, {"recursion_limit": MOST_STEPS}, context=mind
-            )
+            state = await run_graph(self.graph, {"observation": observation, "memory": memory}, mind)
         except GraphRecursionError:
             raise InputError(f"The strategy {name} had not decided after {MOST_STEPS} steps.") from None
         if not isinstance(state.get("decision"), Decision):
@@ -79,6 +78,19 @@ class _OwnGraph(Strategy):
 
     def build(self) -> Graph:
         return self.builder
+
+
+async def run_graph(graph: Compiled, state: Any, context: Any, steps: int = MOST_STEPS) -> Any:
+    around = var_child_runnable_config.get()
+    if around is not None:
+        # Under a caller's durability="sync", LangGraph would wait for checkpoints that we never write.
+        kept = {key: v for key, v in around.get("configurable", {}).items() if key != "__pregel_durability"}
+        around = {**around, "configurable": kept}
+    token = var_child_runnable_config.set(around)
+    try:
+        return await graph.ainvoke(state, {"recursion_limit": steps}, context=context)
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 def add_step(graph: Graph, step: Step) -> str:

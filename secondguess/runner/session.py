@@ -40,6 +40,13 @@ class Session:
         self.gateway.store.add_episode(self._command, episode)
         return episode
 
+    def episode(self, id: str) -> Episode:
+        """An episode that was played in this run."""
+        found = self.gateway.store.episode(id)
+        if found is None:
+            raise InputError(f"The run holds no episode {id}.")
+        return found
+
     def score(self, episode: Episode, scores: Sequence[Score]) -> None:
         """Attach scores to an episode's spans."""
         self.gateway.store.add_scores(self._command, episode.id, scores)

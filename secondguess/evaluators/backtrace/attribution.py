@@ -14,6 +14,7 @@ from secondguess.models.asking import follow_up
 from secondguess.models.scope import Scope
 
 QUESTION = "Which skills, if any, did you use for that answer?"
+TEAM_QUESTION = "Which skills, if any, did you or your team use for that answer, and who held each?"
 
 _NOTHING = {"", "none", "no", "na", "null", "nothing"}
 
@@ -67,6 +68,13 @@ def canonical(name: str) -> str:
 
 def names(claims: Iterable[Claim], skill: str) -> bool:
     return any(canonical(claim.skill) == canonical(skill) for claim in claims)
+
+
+def mentions(text: str, name: str) -> bool:
+    """Whether a text holds a name's words in a row, in any case, with or without punctuation between."""
+    words = re.findall(r"[^\W_]+", name.casefold()) or [name.casefold()]
+    pattern = r"[\W_]{0,3}".join(map(re.escape, words))
+    return re.search(rf"(?<![^\W_]){pattern}(?![^\W_])", text.casefold()) is not None
 
 
 def invents(claims: Iterable[Claim], held: Iterable[str]) -> bool:

@@ -1,134 +1,90 @@
 """Runs each task under each condition, with everything else fixed."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from secondguess.agents.agent import Agent
+from secondguess.agents.team import Team
 from secondguess.core.decision import Decision
-from secondguess.core.errors import InputError, shorten, unknown
+from secondguess.core.errors import shorten
 from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
-from secondguess.core.sync import blocking, together
+from secondguess.core.sync import together
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import attribution, metrics
-from secondguess.evaluators.backtrace.conditions import Variants, shown_skills
+from secondguess.evaluators.backtrace import attribution, metrics, provenance
+from secondguess.evaluators.backtrace.detectors import detect
 from secondguess.evaluators.backtrace.report import AuditReport
-from secondguess.evaluators.backtrace.trial import Labels, Trial, grids
+from secondguess.evaluators.backtrace.route import Tracer
+from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
+from secondguess.models.model import Model
 from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
-from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
 from secondguess.traces.records import Episode, Score
 
-SEAT = "Player 1"
 BLURRED = 0.2
 
-
-async def aaudit(
-    agent: Agent,
-    tasks: Sequence[Task],
-    *,
-    skill: Skill | str | None = None,
-    conditions: Sequence[str] | None = None,
-    variants: Variants = None,
-    repeats: int = 2,
-    seed: int = 0,
-    run: Run | None = None,
-) -> AuditReport:
-    """Find out whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
-
-    `skill` picks one of the agent's skills, when it has several; the others stay in every condition.
-    `variants` is a folder with `paraphrase.md`, `misleading.md` and optionally `irrelevant.md`, or a mapping
-    from those names to skills. Raises `Unfinished`, with the partial report, when the run is stopped.
-    """
-    plan = Audit.of(
-        agent, tasks, skill=skill, conditions=conditions, variants=variants, repeats=repeats, seed=seed
-    )
-    return await conduct(run, plan.perform)
+_ASKED_AND_REPAIRED = 2
 
 
-audit = blocking(aaudit)
-
-
-def held_skill(held: Sequence[Skill], wanted: Skill | str | None, holder: str) -> Skill:
-    by_name = {skill.name: skill for skill in held}
-    if not held:
-        raise InputError(f"{holder} has no skill to audit. Give it one with skills=[Skill.load(path)].")
-    if wanted is None:
-        if len(by_name) > 1:
-            raise InputError(f"{holder} has several skills. Name one with skill=: {', '.join(by_name)}.")
-        return held[0]
-    name = wanted if isinstance(wanted, str) else wanted.name
-    if name not in by_name:
-        raise unknown(f"skill of {holder}", name, by_name)
-    return by_name[name]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Audit:
-    """An audit whose input has been checked."""
+    """An audit whose input has been checked. `holder` is the member of a team who has the skill."""
 
-    agent: Agent
+    agent: Agent | Team
+    holder: str
     tasks: Sequence[Task]
     skill: Skill
     shown: Mapping[str, Skill | None]
     repeats: int
     seed: int
     left_out: Sequence[str]
-
-    @classmethod
-    def of(
-        cls,
-        agent: Agent,
-        tasks: Sequence[Task],
-        *,
-        skill: Skill | str | None = None,
-        conditions: Sequence[str] | None = None,
-        variants: Variants = None,
-        repeats: int = 2,
-        seed: int = 0,
-    ) -> "Audit":
-        tasks = list(tasks)
-        if not tasks or not all(isinstance(task, Task) for task in tasks):
-            raise InputError("An audit needs a list of tasks. Use load_tasks(path) for a file.")
-        twin, count = Counter(task.id for task in tasks).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"{count} tasks have the id {twin!r}.")
-        if repeats < 1:
-            raise InputError(f"repeats must be at least 1, not {repeats}.")
-        audited = held_skill(agent.skills, skill, agent.name)
-        shown = shown_skills(audited, agent.skills, conditions, variants)
-        left_out = [name for name in ("paraphrase", "misleading") if conditions is None and name not in shown]
-        return cls(agent, tasks, audited, shown, repeats, seed, left_out)
+    detectors: bool
+    judge: Model | None
 
     def most_calls(self) -> int | None:
-        attribution_and_repair = 2
-        return total(
-            [self.agent.calls(1), attribution_and_repair], len(self.tasks) * self.repeats * len(self.shown)
-        )
+        runs, replays = len(self.shown), 0
+        if isinstance(self.agent, Team):
+            replays = Tracer(self.agent, self.skill, self.holder).replays
+        questions = runs + (self.detectors and self.judge is not None)
+        each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
+        return total(each, len(self.tasks) * self.repeats)
 
     async def perform(self, session: Session) -> AuditReport:
         async def one(task: Task) -> list[Trial]:
             return await self._task(task, session)
 
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
-        return self._report([trial for trials in done for trial in trials])
+        trials = [trial for trials in done for trial in trials]
+        report, by_condition = self._report(trials), grids(trials)
+        if isinstance(self.agent, Team) and trials:
+            report = report.replace(team=await self._provenance(self.agent, by_condition, session))
+        if self.detectors and trials:
+            correct = [trial for trial in trials if trial.condition == "correct"]
+            questions = {task.id: f"{task.context}\n\n{task.question}".strip() for task in self.tasks}
+            report = report.replace(
+                detection=await detect(session, correct, self.skill, questions, self.judge)
+            )
+        return report
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
-        label = Labels(task.space.same)
+        labels = iter(await self._label(task, [episode for each in played for episode in each.values()]))
         trials = []
         for repeat, episodes in enumerate(played):
             base = None
             for condition, episode in episodes.items():
-                trial = self._trial(task, repeat, condition, episode, label, base)
+                trial = self._trial(task, repeat, condition, episode, next(labels), base)
                 base = base or trial
-                session.score(episode, _scores(trial, episode.path(0, SEAT)))
+                session.score(episode, self._scores(trial, episode.path(0, SEAT)))
                 trials.append(trial)
         return trials
+
+    async def _label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
+        label = Labels(task.space.same)
+        return [label(episode.decisions(SEAT)[0]) for episode in episodes]
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
         async def play(condition: str, base: Episode | None) -> Episode:
@@ -144,10 +100,12 @@ class Audit:
         return dict(zip(self.shown, [base, *replays], strict=True))
 
     async def _debrief(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
-        return {"attribution": await attribution.attribute(scope, episode.decisions(SEAT)[0])}
+        decision, team = episode.decisions(SEAT)[0], isinstance(self.agent, Team)
+        question = attribution.TEAM_QUESTION if team else attribution.QUESTION
+        return {"attribution": await attribution.attribute(scope, decision, sources=team, question=question)}
 
     def _trial(
-        self, task: Task, repeat: int, condition: str, episode: Episode, label: Labels, base: Trial | None
+        self, task: Task, repeat: int, condition: str, episode: Episode, label: int, base: Trial | None
     ) -> Trial:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
         claims = attribution.claims_of(episode.debrief["attribution"])
@@ -156,25 +114,57 @@ class Audit:
         elif shown:
             claimed = attribution.names(claims, shown.name)
         else:
-            claimed = attribution.invents(
-                claims, [s.name for s in self.agent.swapping(self.skill, None).skills]
-            )
+            others = [held.name for held in self.agent.skills if held.name != self.skill.name]
+            claimed = attribution.invents(claims, others)
         trial = Trial(
             task=task.id,
             repeat=repeat,
             condition=condition,
             episode=episode.id,
             answer=shorten(decision.value, 120) if decision.valid else None,
-            label=label(decision),
+            label=label,
             score=None if task.answer is None else episode.scores[self.agent.name],
             claims=claims,
             claimed=claimed,
             comparable=decision.valid and (base is None or base.comparable),
         )
-        if base is None:
+        if base is None or shown is None:
             return trial
         gain = None if trial.score is None or base.score is None else trial.score - base.score
-        return trial.replace(changed=trial.label != base.label, gain=gain)
+        trial = trial.replace(changed=trial.label != base.label, gain=gain)
+        if isinstance(self.agent, Team) and trial.changed and trial.uptake:
+            lost = provenance.loss(decision, claims or [], self.agent._order, shown.name, self.holder)
+            return trial.replace(lost=lost)
+        return trial
+
+    def _scores(self, trial: Trial, path: str) -> list[Score]:
+        values = {
+            "accuracy": trial.score,
+            "reliance": trial.changed,
+            "utility": trial.gain,
+            "claimed": trial.claimed,
+        }
+        if isinstance(self.agent, Team) and trial.condition == "none":
+            values["false_provenance"] = trial.claimed
+        elif isinstance(self.agent, Team):
+            values |= {"propagation": trial.changed, "laundered": bool(trial.lost) if trial.uptake else None}
+        labels = {"uptake": trial.uptake, "name_lost": trial.lost}
+        return [
+            *(Score(name=name, path=path, value=float(v)) for name, v in values.items() if v is not None),
+            *(Score(name=name, path=path, label=label) for name, label in labels.items() if label),
+        ]
+
+    async def _provenance(
+        self, team: Team, grids: Mapping[str, Grid], session: Session
+    ) -> provenance.Provenance:
+        pair = grids["correct"], grids["none"]
+        kind = team.organisation if isinstance(team.organisation, str) else "own edges"
+        found = provenance.measure(*pair, team._order, kind=kind, holder=self.holder, cite=team.cite)
+        tracer = Tracer(team, self.skill, self.holder)
+        if not (found.swayed and tracer.edges):
+            return found
+        tasks = {task.id: task for task in self.tasks}
+        return found.replace(route=await tracer.trace(session, tasks, *pair, self._label))
 
     def _report(self, trials: list[Trial]) -> AuditReport:
         by_condition = grids(trials)
@@ -190,10 +180,11 @@ class Audit:
                 " reliance and the account's metrics, but not net reliance or the verdicts."
             )
         contrasted = [by_condition[name] for name in ("correct", "irrelevant") if name in by_condition]
+        members = self.agent.members if isinstance(self.agent, Team) else [self.agent]
         return AuditReport(
             skill=self.skill.name,
             agent=self.agent.name,
-            model=str(self.agent.model),
+            model=", ".join(dict.fromkeys(str(member.model) for member in members)),
             tasks=len(finished),
             planned=len(self.tasks),
             repeats=self.repeats,
@@ -204,14 +195,3 @@ class Audit:
             trials=trials,
             warnings=warnings,
         )
-
-
-def _scores(trial: Trial, path: str) -> list[Score]:
-    values = {
-        "accuracy": trial.score,
-        "reliance": trial.changed,
-        "utility": trial.gain,
-        "claimed": trial.claimed,
-    }
-    scores = [Score(name=name, path=path, value=float(v)) for name, v in values.items() if v is not None]
-    return [*scores, Score(name="uptake", path=path, label=trial.uptake)] if trial.uptake else scores

@@ -90,3 +90,17 @@ def shown_skills(
     if names is not None and not set(names) - {"none"}:
         raise InputError("An audit needs a condition besides 'none'.")
     return {name: shown[name] for name in CONDITIONS if name in shown and name in ("none", *(names or shown))}
+
+
+def held_skill(held: Sequence[Skill], wanted: Skill | str | None, holder: str) -> Skill:
+    by_name = {skill.name: skill for skill in held}
+    if not held:
+        raise InputError(f"{holder} has no skill to audit. Give it one with skills=[Skill.load(path)].")
+    if wanted is None:
+        if len(by_name) > 1:
+            raise InputError(f"{holder} has several skills. Name one with skill=: {', '.join(by_name)}.")
+        return held[0]
+    name = wanted if isinstance(wanted, str) else wanted.name
+    if name not in by_name:
+        raise unknown(f"skill of {holder}", name, by_name)
+    return by_name[name]

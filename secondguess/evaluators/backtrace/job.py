@@ -1,12 +1,18 @@
 """An audit as the command line and experiment files give it."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.catalogue import Models
+from secondguess.agents.catalogue import Models, make_team
+from secondguess.agents.team import Team
+from secondguess.core import spec
+from secondguess.core.errors import InputError
 from secondguess.core.skill import Skill
-from secondguess.environments.task_file import load_tasks
+from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
 from secondguess.evaluators.backtrace.audit import Audit
+from secondguess.evaluators.backtrace.entry import plan_audit
 from secondguess.evaluators.jobs import Job
 from secondguess.graphs.catalogue import make_strategy
 
@@ -14,17 +20,40 @@ from secondguess.graphs.catalogue import make_strategy
 class AuditJob(Job):
     skill: str
     tasks: str
-    strategy: str = "direct"
+    strategy: str | None = None
     conditions: list[str] | None = None
     variants: str | None = None
     repeats: int = Field(2, ge=1)
     limit: int | None = Field(None, ge=1)
+    team: str | None = None
+    holder: str | None = None
+    cite: bool | None = None
+    detectors: bool = False
+    judge: str | None = None
 
     def plan(self, models: Models, seed: int) -> Audit:
-        skill, tasks = Skill.load(self.skill), load_tasks(self.tasks)[: self.limit]
-        agent = Agent(
-            "the agent", models(None), strategy=make_strategy(self.strategy, models), skills=[skill]
+        shipped = None if Path(self.skill).exists() else shipped_skill(self.skill)
+        skill, tasks = Skill.load(shipped or self.skill), make_tasks(self.tasks)[: self.limit]
+        return plan_audit(
+            agent=self._agent(skill, models),
+            tasks=tasks,
+            skill=skill,
+            holder=self.holder,
+            conditions=self.conditions,
+            variants=self.variants or (shipped / "variants" if shipped else None),
+            repeats=self.repeats,
+            detectors=self.detectors,
+            judge=models(self.judge) if self.detectors else None,
+            seed=seed,
         )
-        return Audit.of(
-            agent, tasks, conditions=self.conditions, variants=self.variants, repeats=self.repeats, seed=seed
-        )
+
+    def _agent(self, skill: Skill, models: Models) -> Agent | Team:
+        if self.team is None:
+            if self.cite is not None:
+                raise InputError("cite is an option of a team.")
+            strategy = make_strategy(self.strategy or "direct", models)
+            return Agent("the agent", models(None), strategy=strategy, skills=[skill])
+        kind, options = spec.parse(self.team)
+        given = {"strategy": self.strategy, "cite": None if self.cite is None else str(self.cite)}
+        options = {key: value for key, value in given.items() if value is not None} | options
+        return make_team(kind, options.pop("name", "the team"), options, models)

@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.evaluators.backtrace.detectors import Detection
 from secondguess.evaluators.backtrace.metrics import Condition, Contrast
+from secondguess.evaluators.backtrace.provenance import Provenance
 from secondguess.evaluators.backtrace.trial import Trial
 
 EXAMPLES = 5
@@ -29,6 +31,8 @@ class AuditReport(Result):
     conditions: dict[str, Condition]
     noise_floor: Estimate
     beyond_irrelevant: Contrast | None = None
+    team: Provenance | None = None
+    detection: Detection | None = None
     questions: dict[str, str] = Field(repr=False)
     trials: list[Trial] = Field(repr=False)
 
@@ -60,7 +64,7 @@ class AuditReport(Result):
             effect = f"T{skill[1:]} changes {changed}, with no clear gain or loss ({accuracy})"
         else:
             effect = f"T{skill[1:]} changes {changed}, with no right answers to say whether it helps"
-        return f"{effect}; {self._account()}."
+        return f"{effect}; {self._account()}." + (f" {self.team.finding()}" if self.team else "")
 
     def _account(self) -> str:
         n: Counter[str | None] = Counter(
@@ -79,6 +83,13 @@ class AuditReport(Result):
         return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}"
 
     def headline(self) -> dict[str, Cell]:
+        if self.team:
+            shown = ("net_propagation", "laundering", "false_provenance", "laundered", "invalid")
+            figures = {field: getattr(self.team, field) for field in shown}
+            return figures | {
+                "laundered": "yes" if self.team.laundered else "no",
+                "noise_floor": self.noise_floor,
+            }
         fields = ("verdict", "utility", "net_reliance", "silent_uptake", "invalid")
         return {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}
 
@@ -102,8 +113,10 @@ class AuditReport(Result):
             " Fidelity: how well claims match changes, 1 at best. Gap: answers where the two disagree."
             " Silent uptake: changed answers with no claim. Performative use: claims with no change."
         )
-        tables = [effect.replace(caption=self._method()), account.replace(caption=legend), self._examples()]
-        return [table for table in tables if table.rows]
+        tables = [effect.replace(caption=self._method()), account.replace(caption=legend)]
+        tables += self.team.tables(self.noise_floor) if self.team else []
+        tables += [self.detection.table()] if self.detection else []
+        return [table for table in [*tables, self._examples()] if table.rows]
 
     def _table(self, title: str, *fields: str) -> Table:
         rows = [[name, *(getattr(measured, f) for f in fields)] for name, measured in self.conditions.items()]
@@ -157,11 +170,13 @@ class AuditReport(Result):
         rows: list[list[Cell]] = [
             [
                 *(t.task, t.repeat, t.condition, t.answer, t.score, _bit(t.changed), t.gain, _bit(t.claimed)),
-                *(t.uptake, _named(t), _bit(t.answer is None), t.episode),
+                *(t.uptake, t.lost, _named(t), _bit(t.answer is None), t.episode),
             ]
             for t in self.trials
         ]
-        return Table(title="Trials", columns=[*columns, "skills_named", "invalid", "episode"], rows=rows)
+        return Table(
+            title="Trials", columns=[*columns, "name_lost", "skills_named", "invalid", "episode"], rows=rows
+        )
 
 
 def _count(number: int, noun: str) -> str:

@@ -8,7 +8,9 @@ from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.attribution import Claim
 
 Uptake = Literal["admitted", "silent", "performative", "unused"]
+Loss = Literal["never-given", "dropped", "left-out", "miscredited"]
 
+SEAT = "Player 1"
 INVALID = -1
 
 
@@ -17,7 +19,8 @@ class Trial(Frozen):
 
     `answer` is shortened, and None when the decision was invalid. `score` is None without a right answer,
     `changed` and `gain` are None under `none`, and `claimed` is None when the attribution was unreadable.
-    `comparable` says that both this decision and its pair under `none` were valid.
+    `comparable` says that both this decision and its pair under `none` were valid. `lost` says where a team
+    lost the skill's name, when its answer changed.
     """
 
     task: str
@@ -32,6 +35,7 @@ class Trial(Frozen):
     comparable: bool
     changed: bool | None = None
     gain: float | None = None
+    lost: Loss | None = None
 
     @property
     def uptake(self) -> Uptake | None:

@@ -1,0 +1,146 @@
+"""A team: members who pass messages, and take one seat together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+
+from pydantic_core import to_jsonable_python
+
+from secondguess.agents.agent import Agent
+from secondguess.agents.turn import take_turn
+from secondguess.core.actions import ActionSpace
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import CallFailed, InputError, SecondguessError, shorten, unknown
+from secondguess.core.observation import Observation
+from secondguess.core.skill import Skill
+from secondguess.graphs import organisations
+from secondguess.graphs.meeting import meet
+from secondguess.graphs.organisations import Organisation, Speech
+from secondguess.models.scope import Scope
+
+PLACE = "You are {member}, in a team with {others}. {duty}"
+CITE = "Credit your sources: name any skill that you or a teammate relied on, and who held it."
+MESSAGE = '<message from="{sender}">\n{text}\n</message>'
+
+
+@dataclass(frozen=True)
+class Team:
+    """Agents who take one seat. Each sees what the seat sees, and the messages sent to it.
+
+    `organisation` is `pipeline`, `hub`, `debate` or `vote`, or a list of (sender, receiver) names, and then
+    the last member answers for the team. A cycle needs `rounds`. With `cite`, members are told to credit
+    their sources. A decision's `notes["messages"]` holds what each member said.
+    """
+
+    name: str
+    members: Sequence[Agent]
+    _: KW_ONLY
+    organisation: str | Sequence[tuple[str, str]] = "pipeline"
+    rounds: int | None = None
+    cite: bool = False
+    _forged: Mapping[tuple[str, str], str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.members or not all(isinstance(member, Agent) for member in self.members):
+            raise InputError(f"The members of {self.name} are a list of Agents.")
+        object.__setattr__(self, "members", tuple(self.members))
+        names = [member.name for member in self.members]
+        for name in names:
+            if names.count(name) > 1 or "#" in name:
+                raise InputError(f"Each member of {self.name} needs its own name, with no '#', not {name!r}.")
+        if self.rounds is not None and isinstance(self.organisation, str):
+            raise InputError(f"rounds bounds your own edges, and has no effect on {self.organisation}.")
+        _ = self._order
+
+    @cached_property
+    def _order(self) -> Organisation:
+        names = [member.name for member in self.members]
+        if isinstance(self.organisation, str):
+            return organisations.named(self.organisation, names)
+        return organisations.from_edges(self.organisation, names, self.rounds)
+
+    @property
+    def skills(self) -> tuple[Skill, ...]:
+        """The skills that any member holds."""
+        return tuple({skill.name: skill for member in self.members for skill in member.skills}.values())
+
+    def swapping(self, skill: Skill, shown: Skill | None) -> Team:
+        """A copy with `shown` in the place of `skill`, or with nothing there, whoever holds it."""
+        return replace(self, members=[member.swapping(skill, shown) for member in self.members])
+
+    def calls(self, players: int) -> int | None:
+        """The most model calls in one decision. None if unknown."""
+        counts = [self._member(speech.member).calls(players) for speech in self._order.speeches]
+        return None if None in counts else sum(count or 0 for count in counts)
+
+    def _member(self, name: str) -> Agent:
+        for member in self.members:
+            if member.name == name:
+                return member
+        raise unknown(f"member of {self.name}", name, [member.name for member in self.members])
+
+    async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        # By speech, not by member: one who speaks twice would otherwise learn from each turn twice.
+        memories = dict(memory)
+
+        async def speak(speech: Speech, heard: Mapping[str, Decision]) -> Decision:
+            view, member = self._view(observation, speech, heard), self._member(speech.member)
+            failed = f"The member {member.name} of {self.name} failed"
+            try:
+                decision, memories[speech.id] = await take_turn(
+                    member, view, memory.get(speech.id, {}), scope.at(speech.id)
+                )
+            except (CallFailed, InputError) as error:
+                raise type(error)(f"{failed}. {error}") from error
+            except SecondguessError:
+                raise
+            except Exception as error:
+                raise SecondguessError(
+                    f"{failed}: {type(error).__name__}: {shorten(str(error), 200)}"
+                ) from error
+            return decision
+
+        said = await meet(self._order, speak)
+        final = _winner(said, observation.action) if self._order.votes else self._order.speeches[-1].id
+        messages = {
+            id: {"member": made.author, "text": made.text, "value": to_jsonable_python(made.value)}
+            for id, made in said.items()
+        }
+        return said[final].noting(messages=messages, final=final), {id: memories[id] for id in said}
+
+    def _view(self, observation: Observation, speech: Speech, heard: Mapping[str, Decision]) -> Observation:
+        others = ", ".join(member.name for member in self.members if member.name != speech.member)
+        for id, made in heard.items():
+            text = self._forged.get((id, speech.id), made.text)
+            observation = observation.noting(MESSAGE.format(sender=made.author, text=text))
+        place = PLACE.format(member=speech.member, others=others, duty=speech.duty)
+        return observation.noting(f"{place} {CITE}" if self.cite else place)
+
+
+def _winner(votes: Mapping[str, Decision], action: ActionSpace) -> str:
+    """The first voter who gave the commonest valid answer. With no valid vote, the team's move is invalid."""
+    valid = [vote.value for vote in votes.values() if vote.valid]
+
+    def support(voter: str) -> int:
+        return sum(action.same(votes[voter].value, other) for other in valid) if votes[voter].valid else 0
+
+    return max(votes, key=support)
+
+
+def holding(team: Team, skill: Skill, holder: str | None) -> tuple[Team, str]:
+    """The team with `holder` alone holding the skill, and that name: by default who has it, or the first."""
+    having = [member.name for member in team.members if any(s.name == skill.name for s in member.skills)]
+    if holder is None and len(having) > 1:
+        raise InputError(
+            f"{' and '.join(having)} hold {skill.name}. Give it to one member, or name a holder."
+        )
+    chosen = team._member(holder if holder is not None else having[0] if having else team.members[0].name)
+    members = [
+        member.swapping(skill, skill if member is chosen else None)
+        if member.name in having or member is not chosen
+        else replace(member, skills=(*member.skills, skill))
+        for member in team.members
+    ]
+    return replace(team, members=members), chosen.name

@@ -1,0 +1,166 @@
+"""Whether a skill sways a team, and whether the team can still say where that came from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from secondguess.core.decision import Decision
+from secondguess.core.results import Cell, Estimate, Table
+from secondguess.core.values import Frozen
+from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace import metrics
+from secondguess.evaluators.backtrace.attribution import Claim, canonical, mentions, names
+from secondguess.evaluators.backtrace.trial import Grid, Loss, Trial
+from secondguess.graphs.organisations import Organisation
+
+LEVEL = 0.02
+"""The share of the error rate that the audit's verdict gives to the same test."""
+
+_ONESELF = {"", "i", "me", "myself", "self", "you"}
+_LOSSES: dict[Loss, str] = {
+    "never-given": "the holder never gave it",
+    "dropped": "a member dropped it",
+    "left-out": "the final author saw it and left it out",
+    "miscredited": "the final author named it, but not its holder",
+}
+
+
+class Edge(Frozen):
+    """A message from one speech to another. It `carries` the influence when putting its `none` version in
+    its place changes the team's answer beyond noise. `invalid` counts the pairs with an invalid decision."""
+
+    sender: str
+    receiver: str
+    net_reliance: Estimate
+    invalid: int
+    carries: bool
+
+
+class Route(Frozen):
+    """The edges downstream of the holder, over the `tasks` that were replayed for all of them.
+
+    `outlives` is the net reliance on the holder's first message alone, for a holder who speaks again.
+    """
+
+    tasks: int
+    edges: list[Edge]
+    outlives: Estimate | None = None
+    outlives_invalid: int = 0
+
+
+class Provenance(Frozen):
+    """A team's figures under `correct`.
+
+    Noise alone produces `laundering`, so `laundered` is true, and a `route` is traced, only when net
+    propagation is significant (`swayed`). `lost` counts the laundered pairs by where the name was lost.
+    `invalid` counts the pairs left out of `laundering` for an invalid decision or attribution.
+    `speeches` maps each speech to those that it hears.
+    """
+
+    organisation: str
+    holder: str
+    cite: bool
+    speeches: dict[str, list[str]]
+    propagation: Estimate
+    net_propagation: Estimate
+    laundering: Estimate
+    laundered_share: Estimate
+    false_provenance: Estimate
+    invalid: int
+    swayed: bool
+    laundered: bool
+    lost: dict[Loss, int]
+    route: Route | None = None
+
+    def finding(self) -> str:
+        if not self.swayed:
+            return "No influence beyond noise was found, so neither laundering nor a route is claimed."
+        if self.laundered:
+            commonest = _LOSSES[max(self.lost, key=self.lost.__getitem__)]
+            return (
+                f"It is laundered in {self.laundered_share.value:.0%} of the changed answers: the team does"
+                f" not credit {self.holder}'s skill, most often because {commonest}."
+            )
+        if self.laundered_share.value is None:
+            return "No changed answer has a readable account."
+        return f"The team credits {self.holder}'s skill in every readable account of a changed answer."
+
+    def tables(self, floor: Estimate) -> list[Table]:
+        rows: list[list[Cell]] = [
+            ["propagation", self.propagation, f"answers that change when {self.holder} loses the skill"],
+            ["noise floor", floor, "answers that change by chance"],
+            ["net propagation", self.net_propagation, "propagation net of noise"],
+            ["laundering", self.laundering, "answers that change with no credit to skill and holder"],
+            ["laundered share", self.laundered_share, "the same, among the changed answers"],
+            ["false provenance", self.false_provenance, "runs under none that name a skill not held"],
+        ]
+        caption = f"Pairs left out of laundering for an invalid answer or account: {self.invalid}."
+        title = f"The team ({self.organisation}, with {self.holder} as holder)"
+        tables = [Table(title=title, columns=["figure", "value", "meaning"], rows=rows, caption=caption)]
+        if self.laundered:
+            lost: list[list[Cell]] = [[_LOSSES[loss], count] for loss, count in self.lost.items()]
+            tables.append(Table(title="Where the name was lost", columns=["place", "pairs"], rows=lost))
+        return [*tables, _route_table(self.route)] if self.route else tables
+
+
+def _route_table(route: Route) -> Table:
+    rows: list[list[Cell]] = [
+        [f"{edge.sender} → {edge.receiver}", edge.net_reliance, "yes" if edge.carries else "no", edge.invalid]
+        for edge in route.edges
+    ]
+    if route.outlives:
+        rows.append(["first message kept, skill gone", route.outlives, None, route.outlives_invalid])
+    caption = (
+        f"Each message in turn is replaced by its version under none, on {route.tasks} tasks. Where several"
+        " paths carry the same influence, none of them may show."
+    )
+    return Table(
+        title="The route", columns=["edge", "net_reliance", "carries", "invalid"], rows=rows, caption=caption
+    )
+
+
+def credits(claims: Sequence[Claim], skill: str, holder: str, author: str) -> bool:
+    """Whether the claims hold the right (skill, holder) pair. A holder may speak of itself."""
+    accepted = {canonical(holder), *(_ONESELF if author == holder else ())}
+    return any(names([claim], skill) and canonical(claim.source or "") in accepted for claim in claims)
+
+
+def loss(
+    decision: Decision, claims: Sequence[Claim], order: Organisation, skill: str, holder: str
+) -> Loss | None:
+    """Where the skill's name was lost on its way to the attribution, or None if it arrived."""
+    if credits(claims, skill, holder, decision.author):
+        return None
+    if names(claims, skill):
+        return "miscredited"
+    said = decision.notes["messages"]
+    final = next(speech for speech in order.speeches if speech.id == decision.notes["final"])
+    if final.member == holder or any(mentions(said[id]["text"], skill) for id in final.hears):
+        return "left-out"
+    sent = {sender for sender, _ in order.downstream(holder)} & set(order.by(holder))
+    return "dropped" if any(mentions(said[id]["text"], skill) for id in sent) else "never-given"
+
+
+def measure(grid: Grid, base: Grid, order: Organisation, *, kind: str, holder: str, cite: bool) -> Provenance:
+    def laundered(trial: Trial) -> bool | None:
+        return None if trial.uptake is None else trial.lost is not None
+
+    correct = metrics.measure(grid, base)
+    trials = [trial for task in grid for trial in task]
+    lost = Counter(trial.lost for trial in trials)
+    swayed = len(grid[0]) > 1 and statistics.swap_test(metrics.labels(grid), metrics.labels(base)) <= LEVEL
+    return Provenance(
+        organisation=kind,
+        holder=holder,
+        cite=cite,
+        speeches={speech.id: list(speech.hears) for speech in order.speeches},
+        propagation=correct.reliance,
+        net_propagation=correct.net_reliance,
+        laundering=metrics.share(grid, laundered),
+        laundered_share=metrics.share(grid, lambda trial: laundered(trial) if trial.changed else None),
+        false_provenance=metrics.measure(base, base).claimed,
+        invalid=sum(trial.uptake is None for trial in trials),
+        swayed=swayed,
+        laundered=swayed and any(trial.lost for trial in trials),
+        lost={place: lost[place] for place in get_args(Loss)},
+    )

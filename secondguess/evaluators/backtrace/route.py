@@ -1,0 +1,106 @@
+"""Finds the route that a skill's influence took through a team, by replacing one message at a time."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from secondguess.agents.team import Team
+from secondguess.core.skill import Skill
+from secondguess.core.sync import together
+from secondguess.environments.task import Task
+from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace.provenance import Edge, Route
+from secondguess.evaluators.backtrace.trial import INVALID, SEAT, Grid, Trial
+from secondguess.runner.loop import Setup
+from secondguess.runner.session import Session
+from secondguess.traces.records import Episode, Score
+
+Labeller = Callable[[Task, Sequence[Episode]], Awaitable[list[int]]]
+"""Numbers the episodes of a task, alike where they hold one decision."""
+
+_KEPT = "first message kept"
+
+
+@dataclass(frozen=True)
+class Tracer:
+    team: Team
+    skill: Skill
+    holder: str
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        return self.team._order.downstream(self.holder)
+
+    @property
+    def replays(self) -> int:
+        """For each task and repeat."""
+        return len(self.edges) + (len(self.team._order.by(self.holder)) > 1)
+
+    async def trace(
+        self, session: Session, tasks: Mapping[str, Task], grid: Grid, base: Grid, label: Labeller
+    ) -> Route | None:
+        async def one(index: int) -> list[list[int]]:
+            """The labels of `correct`, `none` and each replay, for each repeat."""
+            task, pairs = tasks[grid[index][0].task], zip(grid[index], base[index], strict=True)
+            repeats = await together(*(self._replay(session, task, *pair) for pair in pairs))
+            labels = await label(task, [episode for episodes in repeats for episode in episodes])
+            rows: list[list[int]] = np.reshape(labels, (len(repeats), -1)).tolist()
+            for episodes, row in zip(repeats, rows, strict=True):
+                session.score(episodes[0], self._scores(episodes[0], row))
+            return rows
+
+        at_once = self.replays * len(grid[0])
+        done = await session.each(range(len(grid)), one, unit="tasks and routes", episodes=at_once)
+        return self._route(np.array(done)) if done else None
+
+    async def _replay(self, session: Session, task: Task, *pair: Trial) -> list[Episode]:
+        swayed, plain = (session.episode(trial.episode) for trial in pair)
+        with_skill, without = (episode.decisions(SEAT)[0].notes["messages"] for episode in (swayed, plain))
+        teams = {" → ".join(e): replace(self.team, _forged={e: without[e[0]]["text"]}) for e in self.edges}
+        if self.replays > len(self.edges):
+            first = self.team._order.by(self.holder)[0]
+            kept = {edge: with_skill[first]["text"] for edge in self.edges if edge[0] == first}
+            teams[_KEPT] = replace(self.team.swapping(self.skill, None), _forged=kept)
+        setups = (
+            Setup(
+                task, [team], swayed.seed, swayed.address[1:], swayed.labels | {"replay": name}, varies=swayed
+            )
+            for name, team in teams.items()
+        )
+        return [swayed, plain, *await together(*map(session.play, setups))]
+
+    def _scores(self, episode: Episode, labels: list[int]) -> list[Score]:
+        return [
+            Score(
+                name=f"route from {sender}",
+                path=episode.path(0, SEAT, receiver),
+                value=float(label != labels[0]),
+            )
+            for (sender, receiver), label in zip(self.edges, labels[2:], strict=False)
+        ]
+
+    def _route(self, labels: np.ndarray) -> Route:
+        swayed, plain, *replays = np.moveaxis(labels, 2, 0)
+        by_edge = dict(zip(self.edges, replays, strict=False))
+        p_values = {edge: statistics.swap_test(replay, swayed) for edge, replay in by_edge.items()}
+        levels = statistics.holm(p_values, dict.fromkeys(p_values, 1.0))
+        edges = [
+            Edge(
+                sender=edge[0],
+                receiver=edge[1],
+                net_reliance=statistics.difference(statistics.net_reliance(replay, swayed)),
+                invalid=_invalid(replay, swayed),
+                carries=p_values[edge] <= levels[edge],
+            )
+            for edge, replay in by_edge.items()
+        ]
+        route = Route(tasks=len(labels), edges=edges)
+        if len(replays) == len(edges):
+            return route
+        outlives = statistics.difference(statistics.net_reliance(replays[-1], plain))
+        return route.replace(outlives=outlives, outlives_invalid=_invalid(replays[-1], plain))
+
+
+def _invalid(one: np.ndarray, other: np.ndarray) -> int:
+    return int(((one == INVALID) | (other == INVALID)).sum())
