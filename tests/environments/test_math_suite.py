@@ -32,6 +32,7 @@ def boxed(solution):
         depth += (solution[end] == "{") - (solution[end] == "}")
         if solution[end] == "}" and not depth:
             return solution[start : end + 1]
+    raise ValueError("The box is not closed.")
 
 
 @needs_data
