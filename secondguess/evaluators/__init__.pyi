@@ -1,3 +1,4 @@
+from .backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .backtrace.report import AuditReport as AuditReport
 from .play import PlayResult as PlayResult
 from .stored import load_episodes as load_episodes

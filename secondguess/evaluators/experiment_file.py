@@ -21,6 +21,7 @@ from secondguess.models.model import Model
 
 JOBS = {
     "audit": "secondguess.evaluators.backtrace.job:AuditJob",
+    "audit-game": "secondguess.evaluators.backtrace.in_game.job:GameAuditJob",
     "play": "secondguess.evaluators.jobs:PlayJob",
     "tournament": "secondguess.evaluators.jobs:TournamentJob",
 }

@@ -1,7 +1,7 @@
-"""Plays one episode."""
+"""Plays one episode, from its start or from a turn of a stored one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -13,6 +13,7 @@ from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
 from secondguess.evaluators.plan import episode_calls
+from secondguess.runner.fork import check_fork
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
@@ -45,10 +46,25 @@ class PlayResult(Result):
 
 
 async def aplay(
-    environment: Environment[Any], players: Sequence[Player], *, seed: int = 0, run: Run | None = None
+    environment: Environment[Any],
+    players: Sequence[Player],
+    *,
+    seed: int | None = None,
+    fork: Episode | None = None,
+    turn: int | None = None,
+    run: Run | None = None,
 ) -> PlayResult:
-    """Play one episode, with one player for each seat."""
-    return await conduct(run, Play(environment, players, seed).perform)
+    """Play one episode, with one player for each seat. The `seed` is 0 by default.
+
+    With `fork`, the turns of that episode before `turn` (counted from 0) stand, and the players take over
+    there with its seed and their seats' memories. In the run that holds it, only changed calls are made.
+    """
+    if fork is None and turn is not None:
+        raise InputError("turn says where to play on from, and needs fork=EPISODE.")
+    if isinstance(fork, Episode) and seed not in (None, fork.seed):
+        raise InputError(f"A fork keeps its episode's seed, {fork.seed}. Leave seed out.")
+    plan = Play(environment, players, seed or 0, fork=fork, turn=0 if turn is None else turn)
+    return await conduct(run, plan.perform)
 
 
 play = blocking(aplay)
@@ -60,9 +76,13 @@ class Play:
     players: Sequence[Player]
     seed: int
     watch: Callable[[str], None] | None = None
+    fork: Episode | None = None
+    turn: int = 0
 
     def __post_init__(self) -> None:
         check_players(self.players)
+        if self.fork is not None:
+            check_fork(checked(self.environment), len(self.players), self.fork, self.turn)
         seat(checked(self.environment), self.players, self.seed)
 
     def most_calls(self) -> int | None:
@@ -71,6 +91,10 @@ class Play:
     async def perform(self, session: Session) -> PlayResult:
         session.progress.shown &= self.watch is None
         setup = Setup(self.environment, self.players, self.seed, [self.environment.name], watch=self.watch)
+        if self.fork is not None:
+            setup = replace(setup, seed=self.fork.seed, address=self.fork.address[1:]).forking(
+                self.fork, self.turn
+            )
         episode = await session.play(setup)
         session.score(episode, final_scores(episode))
         return PlayResult(

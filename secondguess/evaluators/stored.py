@@ -13,6 +13,7 @@ from secondguess.traces.store import Store
 
 KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
+    "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
     "experiment": "secondguess.evaluators.experiment:ExperimentResult",
     "play": "secondguess.evaluators.play:PlayResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -44,6 +44,11 @@ class Setup:
     fork: int | None = None
     debrief: Debrief | None = None
     watch: Callable[[str], None] | None = None
+
+    def forking(self, episode: Episode, turn: int) -> Setup:
+        """Play on from a turn. The labels give even an unchanged replay its own record and link."""
+        labels = {**self.labels, "fork": episode.id, "fork_turn": str(turn)}
+        return replace(self, varies=episode, fork=turn, labels=labels)
 
 
 def seat(environment: Environment[Any], players: Sequence[Player], seed: int) -> dict[str, Player]:

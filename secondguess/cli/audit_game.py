@@ -1,0 +1,53 @@
+"""secondguess audit-game"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from secondguess.cli.flags import ModelFlags, RunFlags, with_flags
+from secondguess.cli.games import Environment
+from secondguess.cli.output import perform
+
+
+@with_flags
+def audit_game(
+    skill: Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")],
+    environment: Environment,
+    opponent: Annotated[
+        list[str], Option(metavar="PLAYER", help="One for all the other seats, or repeated with one a seat.")
+    ],
+    models: ModelFlags,
+    flags: RunFlags,
+    strategy: Annotated[
+        str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")
+    ] = None,
+    games: Annotated[int, Option(min=1, help="Games with the skill. Each is played again without.")] = 10,
+    repeats: Annotated[int, Option(min=2, help="Draws of each move, to tell influence from noise.")] = 2,
+    every_turn: Annotated[
+        bool, Option("--every-turn", help="Play on from each turn. Calls grow with the square of the turns.")
+    ] = False,
+    team: Annotated[
+        str | None, Option(metavar="ORGANISATION", help="Audit a team: pipeline, hub, debate or vote.")
+    ] = None,
+    holder: Annotated[
+        str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
+    ] = None,
+) -> None:
+    """Find out if a skill changes an agent's moves in a game, and if it raises the score."""
+    from secondguess.evaluators.backtrace.in_game.job import GameAuditJob
+
+    plan = GameAuditJob(
+        skill=skill,
+        environment=environment,
+        opponents=opponent,
+        strategy=strategy,
+        team=team,
+        holder=holder,
+        games=games,
+        repeats=repeats,
+        every_turn=every_turn,
+    ).plan(models.read, flags.seed)
+    first = plan.games[0]
+    perform(
+        plan, flags, "audit-game", first.skill.name, first.environment.name, team or "", models.read().name
+    )

@@ -1,0 +1,170 @@
+"""`audit_game`: what a skill does to a player's moves and to its score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from secondguess.agents.catalogue import Alias, free_name, most_calls
+from secondguess.core.errors import InputError
+from secondguess.core.protocols import Environment, Player
+from secondguess.core.skill import Skill
+from secondguess.core.sync import blocking
+from secondguess.environments.catalogue import checked
+from secondguess.environments.game import traits
+from secondguess.evaluators.backtrace.conditions import held_skill
+from secondguess.evaluators.backtrace.in_game import measures
+from secondguess.evaluators.backtrace.in_game.records import Played
+from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
+from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
+from secondguess.evaluators.backtrace.in_game.scoring import FinalScore, Scoring
+from secondguess.evaluators.plan import total
+from secondguess.evaluators.play import check_players
+from secondguess.runner.loop import seat
+from secondguess.runner.run import Run, conduct
+from secondguess.runner.session import Session
+
+_TWO_ACCOUNTS_REPAIRED = 4
+
+
+async def aaudit_game(
+    agent: Holder,
+    environment: Environment[Any],
+    opponents: Sequence[Player],
+    *,
+    skill: Skill | str | None = None,
+    games: int = 10,
+    repeats: int = 2,
+    every_turn: bool = False,
+    seed: int = 0,
+    run: Run | None = None,
+) -> GameAuditReport:
+    """Find out whether a skill changes a player's moves, whether it raises the score, and whether it says so.
+
+    `opponents` has a player for each other seat, or one for all of them. The agent's seat rotates. Each game
+    is played again without the skill from the agent's first turn, or with `every_turn` from each of them.
+    Raises `Unfinished`, with a report on the games that finished with all their replays, when stopped.
+    """
+    plan = plan_game_audit(
+        agent,
+        each_game(environment, games),
+        opponents,
+        skill=skill,
+        repeats=repeats,
+        every_turn=every_turn,
+        seed=seed,
+    )
+    return await conduct(run, plan.perform)
+
+
+audit_game = blocking(aaudit_game)
+
+
+def each_game(environment: Environment[Any], games: int) -> list[Environment[Any]]:
+    if not isinstance(games, int) or games < 1:
+        raise InputError(f"games must be a whole number, at least 1, not {games!r}.")
+    return [environment] * games
+
+
+@dataclass(frozen=True)
+class GameAudit:
+    """An audit inside a game whose input has been checked."""
+
+    games: Sequence[Replays]
+
+    def most_calls(self) -> int | None:
+        return total(map(_most_calls, self.games))
+
+    async def perform(self, session: Session) -> GameAuditReport:
+        async def one(game: Replays) -> Played:
+            return await game.play(session)
+
+        first = self.games[0]
+        done = await session.each(self.games, one, unit="games", episodes=2 * first.repeats)
+        played = [game for game in done if game.moves]
+        scores = measures.verdicts(played, first.scoring.scales) if played else {}
+        unmoved = len(done) - len(played)
+        report = GameAuditReport(
+            skill=first.skill.name,
+            agent=first.agent.name,
+            environment=first.environment.name,
+            games=len(played),
+            planned=len(self.games),
+            repeats=first.repeats,
+            scores=scores,
+            turns=measures.by_move(played, first.scoring.scales),
+            with_skill=measures.side([game.ending for game in played]),
+            without=measures.side([game.forks[0] for game in played]),
+            played=played,
+            warnings=[f"Games left out because {first.agent.name} never moved: {unmoved}."]
+            if unmoved
+            else [],
+            **dict(measures.reliance([game.moves for game in played])),
+        )
+        if main := next(iter(scores.values()), None):
+            return report.replace(verdict=main.verdict, why=main.why, effect=main.effect)
+        return report
+
+
+def plan_game_audit(
+    agent: Holder,
+    environments: Sequence[Environment[Any]],
+    opponents: Sequence[Player],
+    *,
+    skill: Skill | str | None = None,
+    repeats: int = 2,
+    every_turn: bool = False,
+    seed: int = 0,
+    scoring: Scoring | None = None,
+) -> GameAudit:
+    """One game in each of `environments`. A `scoring` takes the place of the game's own score."""
+    if not all(hasattr(agent, part) for part in ("name", "act", "skills", "swapping")):
+        raise InputError(f"The audited player is an Agent or a Team, not a {type(agent).__name__}.")
+    if opponents not in ([], ()):
+        check_players(opponents)
+    if not isinstance(repeats, int) or repeats < 2:
+        raise InputError(f"repeats must be at least 2, to tell influence from noise, not {repeats!r}.")
+    audited = held_skill(agent.skills, skill, agent.name)
+    games = []
+    for game, environment in enumerate(map(checked, environments)):
+        others = _table(agent, opponents, traits(environment).seats)
+        replays = Replays(
+            game=game,
+            # Another seed must not replay the same games, shifted by one.
+            seed=seed * 1_000_000 + game,
+            environment=environment,
+            agent=agent,
+            opponents=others,
+            place=game % (len(others) + 1),
+            skill=audited,
+            repeats=repeats,
+            every_turn=every_turn,
+            scoring=scoring or FinalScore(traits(environment).bounds),
+        )
+        seat(environment, replays.setup("correct").players, replays.seed)
+        games.append(replays)
+    return GameAudit(games)
+
+
+def _table(agent: Holder, opponents: Sequence[Player], seats: int) -> list[Player]:
+    """A lone opponent takes every other seat."""
+    others = list(opponents)
+    while len(opponents) == 1 and len(others) < seats - 1:
+        others.append(Alias(free_name(others[0].name, {p.name for p in [agent, *others]}), others[0]))
+    return others
+
+
+def _most_calls(game: Replays) -> int | None:
+    moves, players = traits(game.environment).most_moves, len(game.opponents) + 1
+    if moves is None:
+        return None
+    forks = moves if game.every_turn else 1
+    # A fork's first move is one of the draws.
+    own = 2 * game.repeats * moves + sum(moves - 1 - earlier for earlier in range(forks))
+    return total(
+        [
+            total([most_calls(game.agent, players)], own),
+            total((most_calls(other, players) for other in game.opponents), moves * (1 + forks)),
+            total([game.scoring.calls], 1 + forks),
+            _TWO_ACCOUNTS_REPAIRED,
+        ]
+    )

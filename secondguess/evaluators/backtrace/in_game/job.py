@@ -1,0 +1,51 @@
+"""An audit inside a game, as the command line and experiment files give it."""
+
+from pydantic import Field
+
+from secondguess.agents.agent import Agent
+from secondguess.agents.catalogue import Models, make_players, make_team
+from secondguess.agents.team import holding
+from secondguess.core import spec
+from secondguess.core.errors import InputError
+from secondguess.core.skill import Skill
+from secondguess.environments.catalogue import make_environment
+from secondguess.evaluators.backtrace.in_game.audit import GameAudit, each_game, plan_game_audit
+from secondguess.evaluators.backtrace.in_game.replays import Holder
+from secondguess.evaluators.jobs import Job
+from secondguess.graphs.catalogue import make_strategy
+
+
+class GameAuditJob(Job):
+    skill: str
+    environment: str
+    opponents: list[str] = Field(default_factory=list)
+    strategy: str | None = None
+    team: str | None = None
+    holder: str | None = None
+    games: int = Field(10, ge=1)
+    repeats: int = 2
+    every_turn: bool = False
+
+    def plan(self, models: Models, seed: int) -> GameAudit:
+        skill = Skill.load(self.skill)
+        return plan_game_audit(
+            self._agent(skill, models),
+            each_game(make_environment(self.environment), self.games),
+            make_players(self.opponents, models),
+            skill=skill,
+            repeats=self.repeats,
+            every_turn=self.every_turn,
+            seed=seed,
+        )
+
+    def _agent(self, skill: Skill, models: Models) -> Holder:
+        if self.team is None:
+            if self.holder is not None:
+                raise InputError("A holder is a member of a team. Name the team too.")
+            strategy = make_strategy(self.strategy or "direct", models)
+            return Agent("the agent", models(None), strategy=strategy, skills=[skill])
+        kind, options = spec.parse(self.team)
+        options = ({"strategy": self.strategy} if self.strategy else {}) | options
+        return holding(make_team(kind, options.pop("name", "the team"), options, models), skill, self.holder)[
+            0
+        ]

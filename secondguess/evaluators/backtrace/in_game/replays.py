@@ -1,0 +1,178 @@
+"""One game with the skill, each of the holder's moves drawn again, and the game played on without it."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from pydantic_core import to_jsonable_python
+
+from secondguess.agents.team import Team
+from secondguess.agents.turn import take_turn
+from secondguess.core.decision import Decision
+from secondguess.core.observation import Observation
+from secondguess.core.protocols import Environment, Player, observe, seat_names
+from secondguess.core.skill import Skill
+from secondguess.core.sync import together
+from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace import attribution
+from secondguess.evaluators.backtrace.in_game.measures import draws
+from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
+from secondguess.evaluators.backtrace.in_game.scoring import Scoring
+from secondguess.evaluators.backtrace.trial import Labels
+from secondguess.evaluators.play import final_scores, invalid_moves
+from secondguess.models.scope import Scope
+from secondguess.runner.fork import restored
+from secondguess.runner.loop import Setup
+from secondguess.runner.session import Session
+from secondguess.traces.records import Episode, Score
+
+QUESTION = "The game is over. Which skills, if any, did {who} use in it?"
+
+
+class Holder(Player, Protocol):
+    """A player whose skills can be taken away."""
+
+    @property
+    def skills(self) -> Sequence[Skill]: ...
+
+    def swapping(self, skill: Skill, shown: Skill | None) -> "Holder": ...
+
+    def calls(self, players: int) -> int | None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replays:
+    """All the work on one game. `place` is the holder's, among the opponents."""
+
+    game: int
+    seed: int
+    environment: Environment[Any]
+    agent: Holder
+    opponents: Sequence[Player]
+    place: int
+    skill: Skill
+    repeats: int
+    every_turn: bool
+    scoring: Scoring
+
+    @property
+    def seat(self) -> str:
+        return seat_names(self.place + 1)[-1]
+
+    def setup(self, condition: str) -> Setup:
+        players = [*self.opponents[: self.place], self._holder(condition), *self.opponents[self.place :]]
+        labels = {"game": str(self.game), "seat": self.seat, "condition": condition}
+        return Setup(self.environment, players, self.seed, [self.environment.name, "audit"], labels)
+
+    def _holder(self, condition: str) -> Holder:
+        return self.agent if condition == "correct" else self.agent.swapping(self.skill, None)
+
+    async def play(self, session: Session) -> Played:
+        episode = await session.play(replace(self.setup("correct"), debrief=self._examine))
+        moves = [self._move(episode, turn) for turn in self._turns(episode)]
+
+        async def fork(move: Move) -> Ending:
+            debrief = self._ask if move is moves[0] else self._score
+            replay = await session.play(
+                replace(self.setup("none"), debrief=debrief).forking(episode, move.turn)
+            )
+            ending = self._ending(replay)
+            session.score(replay, self._ending_scores(replay, ending))
+            return ending
+
+        forks = await together(*map(fork, moves if self.every_turn else moves[:1]))
+        played = Played(
+            game=self.game, seat=self.seat, moves=moves, ending=self._ending(episode), forks=forks
+        )
+        session.score(
+            episode, [*self._ending_scores(episode, played.ending), *self._move_scores(episode, played)]
+        )
+        return played
+
+    def _turns(self, episode: Episode) -> list[int]:
+        return [number for number, turn in enumerate(episode.turns) if self.seat in turn.decisions]
+
+    def _view(self, episode: Episode, turn: int) -> Observation:
+        kind = type(self.environment.start(list(episode.players), self.seed))
+        return observe(self.environment, kind.model_validate(episode.turns[turn].state), self.seat)
+
+    async def _score(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
+        return {"scores": Decision(value=dict(await self.scoring.score(episode, self.seat, scope)))}
+
+    async def _ask(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
+        spoken = [decision for decision in episode.decisions(self.seat) if decision.call]
+        question = QUESTION.format(who="you or your team" if isinstance(self.agent, Team) else "you")
+        account = await attribution.attribute(scope, spoken[-1] if spoken else Decision(), question=question)
+        return {"attribution": account, **await self._score(episode, scope)}
+
+    async def _examine(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
+        async def draw(turn: int, condition: str, repeat: int) -> tuple[str, Decision]:
+            name, player = _draw(turn, condition, repeat), self._holder(condition)
+            memory = copy.deepcopy(episode.turns[turn].memories[self.seat])
+            # Repeat 0 has the played move's address, so that the fork from this turn reuses it.
+            place = scope.at(turn, self.seat, *(["again", repeat] if repeat else []))
+            about = {"secondguess.turn": turn, "secondguess.repeat": repeat}
+            with place.span("decide again", "reason", {**about, "secondguess.condition": condition}) as inner:
+                decision, _ = await take_turn(player, self._view(episode, turn), memory, inner)
+            return name, decision.replace(value=to_jsonable_python(decision.value))
+
+        drawn = await together(
+            *(
+                draw(turn, condition, repeat)
+                for turn in self._turns(episode)
+                for condition, first in (("correct", 1), ("none", 0))
+                for repeat in range(first, self.repeats)
+            )
+        )
+        return dict(drawn) | await self._ask(episode, scope)
+
+    def _move(self, episode: Episode, turn: int) -> Move:
+        action = self._view(episode, turn).action
+        drawn = {_draw(turn, "correct", 0): episode.turns[turn].decisions[self.seat], **episode.debrief}
+        label = Labels(action.same)
+        ours, base = (
+            [label(restored(drawn[_draw(turn, condition, repeat)], action)) for repeat in range(self.repeats)]
+            for condition in ("correct", "none")
+        )
+        return Move(turn=turn, labels=ours, base=base)
+
+    def _ending(self, episode: Episode) -> Ending:
+        account = episode.debrief.get("attribution")
+        claims = None if account is None else attribution.claims_of(account)
+        if claims is None:
+            claimed = None
+        elif episode.labels["condition"] == "correct":
+            claimed = attribution.names(claims, self.skill.name)
+        else:
+            claimed = attribution.invents(claims, [held.name for held in self._holder("none").skills])
+        return Ending(
+            episode=episode.id,
+            scores=episode.debrief["scores"].value,
+            moves=len(episode.decisions(self.seat)),
+            invalid=invalid_moves(episode, self.seat),
+            opponents_invalid=sum(invalid_moves(episode, s) for s in episode.players if s != self.seat),
+            claimed=claimed,
+        )
+
+    def _ending_scores(self, episode: Episode, ending: Ending) -> list[Score]:
+        values = {f"holder {name}": value for name, value in ending.scores.items()}
+        return [*final_scores(episode), *_scores(episode.path(), values | {"claimed": ending.claimed})]
+
+    def _move_scores(self, episode: Episode, played: Played) -> list[Score]:
+        scores = []
+        for number, move in enumerate(played.moves):
+            net = float(statistics.net_reliance(*draws([move]))[0])
+            values: dict[str, float | None] = {"reliance": move.reliance, "net_reliance": net}
+            if number < len(played.forks):
+                values |= {f"effect on {name}": played.gain(name, number) for name in self.scoring.scales}
+            scores += _scores(episode.path(move.turn, self.seat), values)
+        return scores
+
+
+def _draw(turn: int, condition: str, repeat: int) -> str:
+    return f"turn {turn}, {condition}, repeat {repeat}"
+
+
+def _scores(path: str, values: dict[str, float | None]) -> list[Score]:
+    return [Score(name=name, path=path, value=float(v)) for name, v in values.items() if v is not None]
