@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment, seat_names
+from secondguess.core.sampling import sample
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import Game, traits
 from secondguess.runner.loop import MOST_TURNS
-from secondguess.testing.sampling import sample
 from secondguess.testing.secrecy import find_leak, shown
 
 # The share of invalid moves in the plays of each seed.

@@ -14,6 +14,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import Unreadable
 from secondguess.core.observation import Observation, Private, Public
 from secondguess.core.protocols import seat_names
+from secondguess.core.sampling import sample
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
 from secondguess.graphs.mind import Mind
@@ -22,7 +23,6 @@ from secondguess.models.budget import Ledger
 from secondguess.models.gateway import Gateway, Request
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
-from secondguess.testing.sampling import sample
 from secondguess.testing.scripted import ScriptedModel
 from secondguess.traces.records import Call
 from secondguess.traces.store import Store

@@ -7,9 +7,9 @@ from scipy import stats
 
 from secondguess import Unreadable
 from secondguess.core.protocols import observe
+from secondguess.core.sampling import sample
 from secondguess.environments import Negotiation
 from secondguess.environments.negotiation import ITEMS, NegotiationState
-from secondguess.testing.sampling import sample
 from tests.support.moves import after, move
 
 GAME = Negotiation()

@@ -7,12 +7,12 @@ from pydantic import create_model
 
 from secondguess import Agent, InputError, Task, graphs, play
 from secondguess.core.actions import Structured
+from secondguess.core.sampling import sample
 from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
 from secondguess.graphs import Direct, KLevel, Persona, PredictiveChainOfThought, Refine, Reflect
 from secondguess.graphs.catalogue import STRATEGIES, make_strategy
 from secondguess.graphs.pcot import _Forecast
 from secondguess.testing import ScriptedModel
-from secondguess.testing.sampling import sample
 from tests.graphs.draw import PAGE, redrawn
 from tests.graphs.scripts import decide, predicted, table
 from tests.support.stand_in import serve_legal_answers

@@ -5,8 +5,8 @@ import random
 
 from langchain_core.messages import AIMessage
 
+from secondguess.core.sampling import sample
 from secondguess.models import gateway
-from secondguess.testing.sampling import sample
 
 
 def serve_legal_answers(monkeypatch):
