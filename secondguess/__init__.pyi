@@ -1,4 +1,5 @@
 from .agents.agent import Agent as Agent
+from .agents.app import App as App
 from .agents.team import Team as Team
 from .core.decision import Decision as Decision
 from .core.errors import InputError as InputError
@@ -13,6 +14,7 @@ from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
 from .evaluators.backtrace.in_game.audit import aaudit_game as aaudit_game
 from .evaluators.backtrace.in_game.audit import audit_game as audit_game
+from .evaluators.backtrace.rubric import Check as Check
 from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
 from .evaluators.tournament.tournament import atournament as atournament

@@ -1,0 +1,207 @@
+"""The rule that an app's tool runs only if allowed or stubbed, and then once.
+
+LangChain's callbacks can stop a tool but cannot answer for it, so `BaseTool.run` and `arun` are wrapped while
+apps are at work. Outside an episode's context the wrappers do nothing.
+"""
+
+import asyncio
+import functools
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from secondguess.agents.app import outcomes
+from secondguess.agents.app.visit import HERE, Halt, Place
+from secondguess.core.errors import InputError
+from secondguess.core.results import Usage
+from secondguess.core.values import as_json, fingerprint
+from secondguess.models.gateway import Request
+from secondguess.models.scope import Trail
+from secondguess.models.tools import run_once
+from secondguess.traces.records import Message
+
+
+class Guard:
+    """In place from the first `hold` until the last one is released."""
+
+    def __init__(self) -> None:
+        self._holds = 0
+        self._lock = threading.Lock()
+        self._plain: dict[str, Any] = {}
+
+    def hold(self) -> Callable[[object], None]:
+        """Returns the function that releases the hold."""
+        with self._lock:
+            if not self._holds:
+                self._plain = {"run": BaseTool.run, "arun": BaseTool.arun}
+                _install({"run": _guard_run(BaseTool.run), "arun": _guard_arun(BaseTool.arun)})
+            self._holds += 1
+        return self._release
+
+    def _release(self, _: object) -> None:
+        with self._lock:
+            self._holds -= 1
+            if not self._holds:
+                _install(self._plain)
+
+
+def _install(methods: dict[str, Any]) -> None:
+    for name, method in methods.items():
+        setattr(BaseTool, name, method)
+
+
+def _guard_run(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        if (place := HERE.get()) is None:
+            return plain(tool, tool_input, *args, **options)
+        use = _Use(place, tool, tool_input, options.get("tool_call_id"))
+        if use.begin().result():
+            with use:
+                use.value = use.stubbed() if use.is_stub else plain(tool, tool_input, *args, **options)
+        return use.outcome(use.recorded.result())
+
+    return run
+
+
+def _guard_arun(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        if (place := HERE.get()) is None:
+            return await plain(tool, tool_input, *args, **options)
+        use = _Use(place, tool, tool_input, options.get("tool_call_id"))
+        try:
+            if await asyncio.shield(asyncio.wrap_future(use.begin())):
+                with use:
+                    use.value = (
+                        use.stubbed() if use.is_stub else await plain(tool, tool_input, *args, **options)
+                    )
+        finally:
+            use.ended.cancel()
+        return use.outcome(await asyncio.wrap_future(use.recorded))
+
+    return arun
+
+
+class _Unrecorded(Exception):
+    """The tool ended in a way that is no result: bad arguments, an interrupt or a halt."""
+
+
+class _Use:
+    """One call of a tool. The gateway says whether it is due; it then runs where the app called it."""
+
+    def __init__(self, place: Place, tool: BaseTool, given: Any, id: str | None) -> None:
+        app = place.visit.app
+        if tool.name not in app.allow and tool.name not in app.stubs:
+            raise place.visit.refuse(
+                InputError(
+                    f"{app.name} called the tool {tool.name!r}, which is neither allowed nor stubbed, and it"
+                    f" was not run. If it is safe to run many times, allow it (--allow-tool {tool.name},"
+                    f" or allow=). Otherwise stub it (--stub-tool {tool.name}=TEXT, or stubs=)."
+                )
+            )
+        self.place, self.name, self.id = place, tool.name, id
+        self.is_stub = tool.name in app.stubs
+        self.args = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
+        self.plain_args = to_jsonable_python(self.args, fallback=lambda value: type(value).__name__)
+        self.steps = (*place.next(self.name, self.plain_args), self.name)
+        self.value: Any = None
+        self.ended: Future[ToolMessage | None] = Future()
+        self._error: BaseException | None = None
+        self._log: list[Message] = []
+        self._due: Future[bool] = Future()
+
+    def begin(self) -> Future[bool]:
+        """Whether the tool must run, as no result is on record."""
+        self.recorded = self.place.visit.submit(self._once())
+        self.recorded.add_done_callback(lambda _: self._due.done() or self._due.set_result(False))
+        return self._due
+
+    def stubbed(self) -> Any:
+        stub = self.place.visit.app.stubs[self.name]
+        value = stub(**self.args) if callable(stub) else stub
+        if self.id is None:
+            return value
+        text = value if isinstance(value, str) else as_json(value)
+        return ToolMessage(text, tool_call_id=self.id, name=self.name)
+
+    def __enter__(self) -> None:
+        if self.place.visit.stopped:
+            self.ended.cancel()
+            raise Halt
+        steps = (*self.steps, fingerprint(self.plain_args)[:8])
+        self._token = HERE.set(Place(self.place.visit, steps, (*self.place.logs, self._log)))
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        HERE.reset(self._token)
+        self._error = error
+        if error and (isinstance(error, ValidationError | GraphBubbleUp) or not isinstance(error, Exception)):
+            self.ended.set_result(None)
+            return False
+        try:
+            self.ended.set_result(outcomes.record(self.value, error, self.id, self._log))
+        finally:
+            self.ended.cancel()
+        return True
+
+    def outcome(self, reply: Message | None) -> Any:
+        if self._error:
+            raise self._error
+        if self._due.result():
+            return self.value
+        if reply is None:
+            raise Halt
+        return outcomes.replay(reply, self.id)
+
+    async def _once(self) -> Message | None:
+        visit, app = self.place.visit, self.place.visit.app
+
+        async def run() -> ToolMessage:
+            self._due.set_result(True)
+            await asyncio.wait([ended := asyncio.wrap_future(self.ended)])
+            if ended.cancelled() or (result := ended.result()) is None:
+                raise _Unrecorded
+            return result
+
+        # A tool may read the skills or call the model, so no result is shared between conditions or models.
+        version = [app.name, app.skills, app.model.identity, self.id is None]
+        if self.is_stub:
+            version.append(_describe(app.stubs[self.name]))
+        asked = {"name": self.name, "args": self.plain_args, "id": self.id or ""}
+        scope = replace(visit.scope.at(*self.steps), trail=Trail(visit.scope.trail.spans))
+        try:
+            reply = await run_once(scope, asked, run, version=version)
+        except _Unrecorded:
+            return None
+        entries: list[Message] = [{"key": key} for key in scope.trail.calls]
+        for entry in entries if self._due.done() else [*outcomes.calls_inside(reply), *entries]:
+            await self._note(entry)
+        return reply
+
+    async def _note(self, entry: Message) -> None:
+        """Put a call on the episode's record. Those inside a replayed tool, such as a subagent's, count too."""
+        visit = self.place.visit
+        if "steps" in entry and (call := visit.scope.gateway.store.call(entry["key"])):
+            request = Request(visit.app.model, call.messages, tools=entry["tools"], options=entry["options"])
+            await self.place.call(tuple(entry["steps"]), request)
+        else:
+            visit.scope.trail.calls[entry["key"]] = Usage()
+            self.place.log(entry)
+
+
+def _describe(stub: object) -> object:
+    if not callable(stub):
+        return as_json(stub)
+    try:
+        return inspect.getsource(stub)
+    except (OSError, TypeError):
+        return type(stub).__name__
