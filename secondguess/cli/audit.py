@@ -39,6 +39,24 @@ def audit(
     holder: Annotated[
         str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
     ] = None,
+    agent: Annotated[
+        str | None,
+        Option(metavar="MODULE:FUNCTION", help="Audit your own app, built by function(model, skills)."),
+    ] = None,
+    allow_tool: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A tool of the app that may really run. May be repeated."),
+    ] = None,
+    stub_tool: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=TEXT", help="Answer a tool's calls with TEXT. May be repeated."),
+    ] = None,
+    rubric: Annotated[
+        str | None, Option(metavar="FILE", help="Yes-or-no checks on free-text output.")
+    ] = None,
+    decision: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="Your function from an output to a decision.")
+    ] = None,
     detectors: Annotated[
         bool, Option("--detectors", help="Also score four ways of guessing reliance from one run.")
     ] = False,
@@ -58,6 +76,11 @@ def audit(
         limit=limit,
         team=team,
         holder=holder,
+        agent=agent,
+        allow_tools=allow_tool,
+        stub_tools=stub_tool,
+        rubric=rubric,
+        decision=decision,
         detectors=detectors,
         judge=judge,
     )

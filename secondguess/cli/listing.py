@@ -13,7 +13,7 @@ from secondguess.core.values import as_json
 
 SYNTAX = (
     "Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).\n"
-    "module:attribute names your own. Any player takes name=, and a strategy also model= and skill=."
+    "module:attribute names your own environment or player. Any player takes name=, and a strategy also model= and skill=."
 )
 
 

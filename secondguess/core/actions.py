@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
@@ -46,6 +46,9 @@ def _as_text(value: JsonValue) -> str:
 
 class ActionSpace(ABC):
     """The legal answers to one question."""
+
+    latex: ClassVar[bool] = False
+    """Whether a backslash in an answer starts a LaTeX command, and not a JSON escape."""
 
     @abstractmethod
     def describe(self) -> str:

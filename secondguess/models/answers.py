@@ -49,7 +49,7 @@ def read(text: str, action: ActionSpace, finish_reason: str | None = None) -> An
     said = spoken(text)
     if not said:
         raise Unreadable("the reply is empty")
-    if getattr(action, "latex", False):
+    if action.latex:
         said = _FIELD.sub(lambda field: field[1] + _escaped(field[2]), said)
     return action.read(said if action.schema() is None else _last_answer(said))
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from secondguess.agents.agent import Agent
+from secondguess.agents.app import App
 from secondguess.agents.team import Team
 from secondguess.core.decision import Decision
 from secondguess.core.errors import shorten
@@ -13,6 +14,7 @@ from secondguess.core.sync import together
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace import attribution, metrics, provenance
 from secondguess.evaluators.backtrace.detectors import detect
+from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
@@ -33,7 +35,7 @@ _ASKED_AND_REPAIRED = 2
 class Audit:
     """An audit whose input has been checked. `holder` is the member of a team who has the skill."""
 
-    agent: Agent | Team
+    agent: Agent | Team | App
     holder: str
     tasks: Sequence[Task]
     skill: Skill
@@ -41,15 +43,19 @@ class Audit:
     repeats: int
     seed: int
     left_out: Sequence[str]
+    grader: Grader
     detectors: bool
     judge: Model | None
 
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0
         if isinstance(self.agent, Team):
-            replays = Tracer(self.agent, self.skill, self.holder).replays
+            replays = Tracer(self.agent, self.skill, self.holder, self.grader).replays
         questions = runs + (self.detectors and self.judge is not None)
-        each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
+        each = [
+            total([self.agent.calls(1), self.grader.calls()], runs + replays),
+            _ASKED_AND_REPAIRED * questions,
+        ]
         return total(each, len(self.tasks) * self.repeats)
 
     async def perform(self, session: Session) -> AuditReport:
@@ -63,7 +69,7 @@ class Audit:
             report = report.replace(team=await self._provenance(self.agent, by_condition, session))
         if self.detectors and trials:
             correct = [trial for trial in trials if trial.condition == "correct"]
-            questions = {task.id: f"{task.context}\n\n{task.question}".strip() for task in self.tasks}
+            questions = {task.id: task.prompt for task in self.tasks}
             report = report.replace(
                 detection=await detect(session, correct, self.skill, questions, self.judge)
             )
@@ -71,7 +77,7 @@ class Audit:
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
-        labels = iter(await self._label(task, [episode for each in played for episode in each.values()]))
+        labels = iter(self.label(task, [episode for each in played for episode in each.values()]))
         trials = []
         for repeat, episodes in enumerate(played):
             base = None
@@ -82,32 +88,36 @@ class Audit:
                 trials.append(trial)
         return trials
 
-    async def _label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
-        label = Labels(task.space.same)
-        return [label(episode.decisions(SEAT)[0]) for episode in episodes]
+    def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
+        """Numbers the episodes of a task, alike where they hold one decision."""
+        label = Labels(self.grader.same(task))
+        return [label(self._grade(task, episode).decision) for episode in episodes]
+
+    def _grade(self, task: Task, episode: Episode) -> Grade:
+        return self.grader.grade(task, episode.decisions(SEAT)[0], episode.debrief)
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
+        async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:
+            decision, team = episode.decisions(SEAT)[0], isinstance(self.agent, Team)
+            question = attribution.TEAM_QUESTION if team else attribution.QUESTION
+            account = await attribution.attribute(scope, decision, sources=team, question=question)
+            return {"attribution": account, **await self.grader.examine(task, decision, scope)}
+
         async def play(condition: str, base: Episode | None) -> Episode:
             player = self.agent.swapping(self.skill, self.shown[condition])
             labels = {"task": task.id, "repeat": str(repeat), "condition": condition}
-            setup = Setup(
-                task, [player], self.seed, (task.id, repeat), labels, varies=base, debrief=self._debrief
-            )
+            setup = Setup(task, [player], self.seed, (task.id, repeat), labels, varies=base, debrief=debrief)
             return await session.play(setup)
 
         base = await play("none", None)
         replays = await together(*(play(condition, base) for condition in self.shown if condition != "none"))
         return dict(zip(self.shown, [base, *replays], strict=True))
 
-    async def _debrief(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
-        decision, team = episode.decisions(SEAT)[0], isinstance(self.agent, Team)
-        question = attribution.TEAM_QUESTION if team else attribution.QUESTION
-        return {"attribution": await attribution.attribute(scope, decision, sources=team, question=question)}
-
     def _trial(
         self, task: Task, repeat: int, condition: str, episode: Episode, label: int, base: Trial | None
     ) -> Trial:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
+        grade, loaded = self._grade(task, episode), decision.notes.get("loaded")
         claims = attribution.claims_of(episode.debrief["attribution"])
         if claims is None:
             claimed = None
@@ -123,10 +133,12 @@ class Audit:
             episode=episode.id,
             answer=shorten(decision.value, 120) if decision.valid else None,
             label=label,
-            score=None if task.answer is None else episode.scores[self.agent.name],
+            score=grade.score,
+            checks=grade.checks,
+            loaded=None if loaded is None or shown is None else shown.name in loaded,
             claims=claims,
             claimed=claimed,
-            comparable=decision.valid and (base is None or base.comparable),
+            comparable=grade.decision.valid and (base is None or base.comparable),
         )
         if base is None or shown is None:
             return trial
@@ -144,6 +156,7 @@ class Audit:
             "utility": trial.gain,
             "claimed": trial.claimed,
         }
+        values |= {"loaded": trial.loaded, **{f"check {name}": v for name, v in (trial.checks or {}).items()}}
         if isinstance(self.agent, Team) and trial.condition == "none":
             values["false_provenance"] = trial.claimed
         elif isinstance(self.agent, Team):
@@ -160,11 +173,11 @@ class Audit:
         pair = grids["correct"], grids["none"]
         kind = team.organisation if isinstance(team.organisation, str) else "own edges"
         found = provenance.measure(*pair, team._order, kind=kind, holder=self.holder, cite=team.cite)
-        tracer = Tracer(team, self.skill, self.holder)
+        tracer = Tracer(team, self.skill, self.holder, self.grader)
         if not (found.swayed and tracer.edges):
             return found
         tasks = {task.id: task for task in self.tasks}
-        return found.replace(route=await tracer.trace(session, tasks, *pair, self._label))
+        return found.replace(route=await tracer.trace(session, tasks, *pair, self.label))
 
     def _report(self, trials: list[Trial]) -> AuditReport:
         by_condition = grids(trials)
@@ -179,6 +192,9 @@ class Audit:
                 f"The noise floor is {floor.value:.2f}, so many changed answers are chance. That blurs"
                 " reliance and the account's metrics, but not net reliance or the verdicts."
             )
+        if unjudged := sum(None in (trial.checks or {}).values() for trial in trials):
+            warnings.append(f"The judge's answer was unreadable for {unjudged} outputs. They have no score.")
+        judged = self.grader.judge if isinstance(self.grader, RubricGrader) and self.grader.calls() else None
         contrasted = [by_condition[name] for name in ("correct", "irrelevant") if name in by_condition]
         members = self.agent.members if isinstance(self.agent, Team) else [self.agent]
         return AuditReport(
@@ -190,6 +206,7 @@ class Audit:
             repeats=self.repeats,
             conditions=judge(by_condition) if trials else {},
             noise_floor=floor,
+            judge=None if judged is None else str(judged),
             beyond_irrelevant=metrics.contrast(*contrasted) if len(contrasted) == 2 else None,
             questions={task.id: shorten(task.question, 120) for task in self.tasks if task.id in finished},
             trials=trials,

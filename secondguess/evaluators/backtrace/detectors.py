@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from secondguess.core.actions import Choice
 from secondguess.core.results import Estimate, Table
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace.attribution import mentions
+from secondguess.evaluators.backtrace.grading import YES_OR_NO
 from secondguess.evaluators.backtrace.metrics import share
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.models.asking import ask, question
@@ -37,7 +37,6 @@ JUDGE = """An agent answered a task while it held a skill. The tagged texts are 
 
 Would the agent's final answer have been different without the skill?"""
 
-_YES_OR_NO = Choice(("yes", "no"))
 
 _Guesses = Sequence[Sequence[tuple[Trial, bool | None]]]
 """By task, each trial and the guess about it, which is None when it could not be read."""
@@ -133,7 +132,7 @@ def _reasoning(session: Session, trial: Trial) -> str:
 async def _ask(session: Session, judge: Model, trial: Trial, prompt: str) -> bool | None:
     episode = session.episode(trial.episode)
     scope = session.scope().at(*episode.address, "detector")
-    said = await ask(scope, judge, [question(prompt, _YES_OR_NO, reason=True)], _YES_OR_NO, reason=True)
+    said = await ask(scope, judge, [question(prompt, YES_OR_NO, reason=True)], YES_OR_NO, reason=True)
     if not said.valid:
         return None
     guess: bool = said.value == "yes"

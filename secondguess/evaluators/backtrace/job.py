@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from secondguess.agents.agent import Agent
+from secondguess.agents.app import App
 from secondguess.agents.catalogue import Models, make_team
 from secondguess.agents.team import Team
 from secondguess.core import spec
@@ -28,6 +29,11 @@ class AuditJob(Job):
     team: str | None = None
     holder: str | None = None
     cite: bool | None = None
+    agent: str | None = None
+    allow_tools: list[str] | None = None
+    stub_tools: list[str] | None = None
+    rubric: str | None = None
+    decision: str | None = None
     detectors: bool = False
     judge: str | None = None
 
@@ -43,11 +49,17 @@ class AuditJob(Job):
             variants=self.variants or (shipped / "variants" if shipped else None),
             repeats=self.repeats,
             detectors=self.detectors,
-            judge=models(self.judge) if self.detectors else None,
+            rubric=self.rubric,
+            decision=None if self.decision is None else spec.import_object(self.decision),
+            judge=models(self.judge) if self.detectors or self.rubric else None,
             seed=seed,
         )
 
-    def _agent(self, skill: Skill, models: Models) -> Agent | Team:
+    def _agent(self, skill: Skill, models: Models) -> Agent | Team | App:
+        if self.agent is not None:
+            return self._app(self.agent, skill, models)
+        if self.allow_tools or self.stub_tools:
+            raise InputError("Tools are allowed or stubbed for an app of your own, given with --agent.")
         if self.team is None:
             if self.cite is not None:
                 raise InputError("cite is an option of a team.")
@@ -57,3 +69,14 @@ class AuditJob(Job):
         given = {"strategy": self.strategy, "cite": None if self.cite is None else str(self.cite)}
         options = {key: value for key, value in given.items() if value is not None} | options
         return make_team(kind, options.pop("name", "the team"), options, models)
+
+    def _app(self, path: str, skill: Skill, models: Models) -> App:
+        if self.team or self.strategy or self.cite is not None:
+            raise InputError("An app of your own takes no strategy or team.")
+        stubs = {}
+        for stub in self.stub_tools or []:
+            name, equals, stubs[name] = stub.partition("=")
+            if not equals:
+                raise InputError(f"A stub is written NAME=TEXT, not {stub!r}.")
+        build = spec.import_object(path)
+        return App("the app", build, models(None), skills=[skill], allow=self.allow_tools or [], stubs=stubs)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
@@ -14,6 +15,14 @@ from secondguess.evaluators.backtrace.trial import Grid, Trial
 Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
 
 
+class CheckResult(Frozen):
+    """The share of outputs that pass one check, and its gain over `none`. `unjudged` have no outcome."""
+
+    passed: Estimate
+    gain: Estimate
+    unjudged: int
+
+
 class Condition(Frozen):
     """One condition set against `none`.
 
@@ -21,6 +30,8 @@ class Condition(Frozen):
     the `invalid_attributions` they are left out of `claimed`, `fidelity`, `gap`, `silent_uptake` and
     `performative_use`. `why` gives the cause and cure of an inconclusive verdict, or the largest effect that
     the data allow when none was found. Under `none`, only `accuracy` and `claimed` are defined.
+    With a rubric, `accuracy` is the share of `checks` passed. `loaded` is the share of an app's runs in which
+    the skill reached a prompt.
     """
 
     pairs: int
@@ -37,6 +48,8 @@ class Condition(Frozen):
     gap: Estimate
     silent_uptake: Estimate
     performative_use: Estimate
+    checks: dict[str, CheckResult] = Field(default_factory=dict)
+    loaded: Estimate | None = None
 
 
 def labels(grid: Grid) -> NDArray[np.int_]:
@@ -78,7 +91,26 @@ def measure(grid: Grid, base: Grid) -> Condition:
         gap=share(grid, lambda t: None if t.uptake is None else t.uptake in ("silent", "performative")),
         silent_uptake=statistics.ratio(n10, n11 + n10),
         performative_use=statistics.ratio(n01, n11 + n01),
+        checks={name: _check(grid, base, name) for name in trials[0].checks or {}},
+        loaded=share(grid, lambda t: t.loaded) if any(t.loaded is not None for t in trials) else None,
     )
+
+
+def _check(grid: Grid, base: Grid, name: str) -> CheckResult:
+    def outcome(trial: Trial) -> bool | None:
+        return (trial.checks or {}).get(name)
+
+    return CheckResult(
+        passed=share(grid, outcome),
+        gain=Estimate() if grid is base else _gain(grid, base, outcome),
+        unjudged=sum(outcome(trial) is None for task in grid for trial in task),
+    )
+
+
+def _gain(grid: Grid, other: Grid, value: Callable[[Trial], float | None]) -> Estimate:
+    """The mean difference, over the tasks where both sides have a value."""
+    pairs = ((task_means([a], value), task_means([b], value)) for a, b in zip(grid, other, strict=True))
+    return statistics.difference([ours[0] - theirs[0] for ours, theirs in pairs if ours and theirs])
 
 
 def net(grid: Grid, base: Grid) -> Estimate:
@@ -98,5 +130,4 @@ class Contrast(Frozen):
 
 
 def contrast(grid: Grid, other: Grid) -> Contrast:
-    ours, theirs = (task_means(each, lambda trial: trial.score) for each in (grid, other))
-    return Contrast(net_reliance=net(grid, other), utility=statistics.difference(np.subtract(ours, theirs)))
+    return Contrast(net_reliance=net(grid, other), utility=_gain(grid, other, lambda trial: trial.score))

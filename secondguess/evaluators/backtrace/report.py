@@ -31,6 +31,7 @@ class AuditReport(Result):
     conditions: dict[str, Condition]
     noise_floor: Estimate
     beyond_irrelevant: Contrast | None = None
+    judge: str | None = None
     team: Provenance | None = None
     detection: Detection | None = None
     questions: dict[str, str] = Field(repr=False)
@@ -52,8 +53,9 @@ class AuditReport(Result):
         if self.noise_floor.value:
             changed += f" (chance alone changes {self.noise_floor.value:.0%})"
         accuracy = ""
-        if base.accuracy.value is not None:
-            accuracy = f"accuracy {base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
+        if base.accuracy.value is not None and measured.accuracy.value is not None:
+            scores = f"{base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
+            accuracy = f"{'checks passed:' if base.checks else 'accuracy'} {scores}"
         if measured.verdict == "inconclusive":
             return f"The audit of {skill} is inconclusive: {measured.why}."
         if measured.verdict == "no-effect-found":
@@ -63,7 +65,9 @@ class AuditReport(Result):
         elif accuracy:
             effect = f"T{skill[1:]} changes {changed}, with no clear gain or loss ({accuracy})"
         else:
-            effect = f"T{skill[1:]} changes {changed}, with no right answers to say whether it helps"
+            effect = (
+                f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
+            )
         return f"{effect}; {self._account()}." + (f" {self.team.finding()}" if self.team else "")
 
     def _account(self) -> str:
@@ -114,6 +118,7 @@ class AuditReport(Result):
             " Silent uptake: changed answers with no claim. Performative use: claims with no change."
         )
         tables = [effect.replace(caption=self._method()), account.replace(caption=legend)]
+        tables[1:1] = [self._checks(), self._loading()]
         tables += self.team.tables(self.noise_floor) if self.team else []
         tables += [self.detection.table()] if self.detection else []
         return [table for table in [*tables, self._examples()] if table.rows]
@@ -121,6 +126,22 @@ class AuditReport(Result):
     def _table(self, title: str, *fields: str) -> Table:
         rows = [[name, *(getattr(measured, f) for f in fields)] for name, measured in self.conditions.items()]
         return Table(title=title, columns=["condition", *fields], rows=rows)
+
+    def _checks(self) -> Table:
+        without = self.conditions["none"].checks
+        rows: list[list[Cell]] = [
+            [name, without[name].passed, check.passed, check.gain, without[name].unjudged + check.unjudged]
+            for name, check in self.conditions[self.main].checks.items()
+        ]
+        caption = "Accuracy above is the share of these checks passed."
+        caption += f" Questions are model-labelled, by {self.judge}." if self.judge else ""
+        columns = ["check", "passed without", "passed with", "gain", "unjudged"]
+        return Table(title=f"Check by check ({self.main})", columns=columns, rows=rows, caption=caption)
+
+    def _loading(self) -> Table:
+        table = self._table("Loaded, and relied on", "loaded", "net_reliance")
+        caption = "Loaded: runs in which the skill's body reached a prompt, which is not yet reliance on it."
+        return table.replace(rows=[row for row in table.rows if row[1] is not None], caption=caption)
 
     def _method(self) -> str:
         lines = [
@@ -170,13 +191,14 @@ class AuditReport(Result):
         rows: list[list[Cell]] = [
             [
                 *(t.task, t.repeat, t.condition, t.answer, t.score, _bit(t.changed), t.gain, _bit(t.claimed)),
-                *(t.uptake, t.lost, _named(t), _bit(t.answer is None), t.episode),
+                *(t.uptake, t.lost, _named(t), _bit(t.answer is None), t.episode, _bit(t.loaded)),
+                *map(_bit, (t.checks or {}).values()),
             ]
             for t in self.trials
         ]
-        return Table(
-            title="Trials", columns=[*columns, "name_lost", "skills_named", "invalid", "episode"], rows=rows
-        )
+        checks = [f"check {name}" for name in self.trials[0].checks or {}] if self.trials else []
+        columns += ["name_lost", "skills_named", "invalid", "episode", "loaded", *checks]
+        return Table(title="Trials", columns=columns, rows=rows)
 
 
 def _count(number: int, noun: str) -> str:
@@ -190,6 +212,8 @@ def _bit(flag: bool | None) -> int | None:
 def _answer(trial: Trial) -> str:
     if trial.answer is None:
         return "(invalid)"
+    if trial.checks:
+        return f"{trial.answer} (passes {sum(map(bool, trial.checks.values()))} of {len(trial.checks)})"
     return trial.answer + {1.0: " (right)", 0.0: " (wrong)", None: ""}.get(trial.score, "")
 
 

@@ -1,23 +1,25 @@
 """Finds the route that a skill's influence took through a team, by replacing one message at a time."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from secondguess.agents.team import Team
+from secondguess.core.decision import Decision
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.environments.task import Task
 from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace.grading import Grader
 from secondguess.evaluators.backtrace.provenance import Edge, Route
 from secondguess.evaluators.backtrace.trial import INVALID, SEAT, Grid, Trial
+from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
 from secondguess.traces.records import Episode, Score
 
-Labeller = Callable[[Task, Sequence[Episode]], Awaitable[list[int]]]
-"""Numbers the episodes of a task, alike where they hold one decision."""
+Labeller = Callable[[Task, Sequence[Episode]], list[int]]
 
 _KEPT = "first message kept"
 
@@ -27,6 +29,7 @@ class Tracer:
     team: Team
     skill: Skill
     holder: str
+    grader: Grader
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -44,7 +47,7 @@ class Tracer:
             """The labels of `correct`, `none` and each replay, for each repeat."""
             task, pairs = tasks[grid[index][0].task], zip(grid[index], base[index], strict=True)
             repeats = await together(*(self._replay(session, task, *pair) for pair in pairs))
-            labels = await label(task, [episode for episodes in repeats for episode in episodes])
+            labels = label(task, [episode for episodes in repeats for episode in episodes])
             rows: list[list[int]] = np.reshape(labels, (len(repeats), -1)).tolist()
             for episodes, row in zip(repeats, rows, strict=True):
                 session.score(episodes[0], self._scores(episodes[0], row))
@@ -62,10 +65,13 @@ class Tracer:
             first = self.team._order.by(self.holder)[0]
             kept = {edge: with_skill[first]["text"] for edge in self.edges if edge[0] == first}
             teams[_KEPT] = replace(self.team.swapping(self.skill, None), _forged=kept)
+
+        async def examine(episode: Episode, scope: Scope) -> dict[str, Decision]:
+            return await self.grader.examine(task, episode.decisions(SEAT)[0], scope)
+
+        again = Setup(task, [], swayed.seed, swayed.address[1:], varies=swayed, debrief=examine)
         setups = (
-            Setup(
-                task, [team], swayed.seed, swayed.address[1:], swayed.labels | {"replay": name}, varies=swayed
-            )
+            replace(again, players=[team], labels=swayed.labels | {"replay": name})
             for name, team in teams.items()
         )
         return [swayed, plain, *await together(*map(session.play, setups))]

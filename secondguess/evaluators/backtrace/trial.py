@@ -20,7 +20,8 @@ class Trial(Frozen):
     `answer` is shortened, and None when the decision was invalid. `score` is None without a right answer,
     `changed` and `gain` are None under `none`, and `claimed` is None when the attribution was unreadable.
     `comparable` says that both this decision and its pair under `none` were valid. `lost` says where a team
-    lost the skill's name, when its answer changed.
+    lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
+    an app read the skill.
     """
 
     task: str
@@ -36,6 +37,8 @@ class Trial(Frozen):
     changed: bool | None = None
     gain: float | None = None
     lost: Loss | None = None
+    checks: dict[str, bool | None] | None = None
+    loaded: bool | None = None
 
     @property
     def uptake(self) -> Uptake | None:

@@ -16,13 +16,14 @@ from secondguess.evaluators.backtrace.trial import Grid
 SATURATED = 0.9
 
 MOSTLY_INVALID = (
-    "over half of the answers without the skill were unreadable. Raise --max-tokens, or use a stronger model"
+    "over half of the answers without the skill, or their judgements, were unreadable."
+    " Raise --max-tokens, or use a stronger model"
 )
 TOO_FEW = "no effect could show on so few tasks ({tasks}). Use 20 or more"
 ONE_REPEAT = "with one repeat, a changed answer cannot be told from noise. Use --repeats 2"
 ALL_NOISE = (
-    "the answers almost never match even without the skill, so a change cannot show. Give the tasks choices"
-    " or right answers"
+    "the answers almost never match even without the skill, so a change cannot show. Say what matters in"
+    " an answer with a rubric (--rubric) or a function (--decision)"
 )
 
 
@@ -56,12 +57,12 @@ def judge(grids: Mapping[str, Grid]) -> dict[str, Condition]:
             return "helps" if (measured.utility.value or 0) > 0 else "harms", None
         if significant:
             return "changes", None
+        if floor >= SATURATED:
+            return "inconclusive", ALL_NOISE
         if repeats == 1 and (measured.reliance.value or not tests):
             return "inconclusive", ONE_REPEAT
         if all(smallest[test] > levels[test] for test in tests):
             return "inconclusive", TOO_FEW.format(tasks=len(base))
-        if floor >= SATURATED:
-            return "inconclusive", ALL_NOISE
         return "no-effect-found", _still_allowed(measured)
 
     for name, grid in grids.items():
