@@ -44,6 +44,8 @@ async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionS
     call = scope.gateway.store.call(decision.call) if decision.call else None
     if call is None:
         raise InputError("No model call made this decision, so there is no conversation to continue.")
+    # An app may give its answer as the arguments of a tool call, which leaves the reply without text.
+    call = call.replace(text=call.text or decision.text)
     reply = await settle(scope, await _continue(scope, call, text, action), action)
     return reply.replace(author=decision.author)
 

@@ -24,6 +24,7 @@ from secondguess.traces.records import Call, Message
 from secondguess.traces.store import Store
 
 _BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
+_TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
 _clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, BaseChatModel]]
 _clients = weakref.WeakKeyDictionary()
@@ -181,7 +182,7 @@ def _prepare(request: Request, key: str) -> Callable[[], Awaitable[AIMessage]]:
     if model.is_local or asked_seed is not None:
         options["seed"] = int(fingerprint(key, asked_seed)[:7], 16)
     if request.tools:
-        choice = {name: options.pop(name) for name in ["tool_choice"] if name in options}
+        choice = {name: options.pop(name) for name in _TOOL_OPTIONS if name in options}
         try:
             chat = chat.bind_tools(list(request.tools), **choice)
         except NotImplementedError:

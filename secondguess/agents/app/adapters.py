@@ -19,7 +19,7 @@ def input_for(app: Runnable[Any, Any], text: str, name: str) -> Any:
         return {"messages": messages}
     if (get_origin(app.InputType) or app.InputType) in (list, Sequence):
         return messages
-    keys = list(app.get_input_schema().model_fields)
+    keys = list(getattr(app.get_input_schema(), "model_fields", ()))
     if "messages" in keys:
         return {"messages": messages}
     if len(keys) > 1:

@@ -123,7 +123,7 @@ class _Use:
     def begin(self) -> Future[bool]:
         """Whether the tool must run, as no result is on record."""
         self.recorded = self.place.visit.submit(self._once())
-        self.recorded.add_done_callback(lambda _: self._due.done() or self._due.set_result(False))
+        self.recorded.add_done_callback(lambda _: None if self._due.done() else self._due.set_result(False))
         return self._due
 
     def stubbed(self) -> Any:
@@ -188,7 +188,7 @@ class _Use:
         return reply
 
     async def _note(self, entry: Message) -> None:
-        """Put a call on the episode's record. Those inside a replayed tool, such as a subagent's, count too."""
+        """Put a call on the episode's record. Those inside a replayed tool count too."""
         visit = self.place.visit
         if "steps" in entry and (call := visit.scope.gateway.store.call(entry["key"])):
             request = Request(visit.app.model, call.messages, tools=entry["tools"], options=entry["options"])
