@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import audit, audit_game, games, listing, stored
+from secondguess.cli import audit, audit_game, compare, games, listing, stored, vary
 from secondguess.core.errors import SecondguessError, Unfinished
 from secondguess.core.plain import plain
 
@@ -20,6 +20,8 @@ app = typer.Typer(
 for command in (audit.audit, games.play, games.tournament, games.run, stored.show, stored.export):
     app.command()(command)
 app.command("audit-game")(audit_game.audit_game)
+app.command()(vary.vary)
+app.command()(compare.compare)
 app.command("list")(listing.listing)
 
 RESUME = (

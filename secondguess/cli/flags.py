@@ -57,7 +57,11 @@ class ModelFlags:
         list[str] | None, Option(metavar="KEY=VALUE", help="Any other provider setting. May be repeated.")
     ] = None
     price: Annotated[
-        str | None, Option(metavar="INPUT,OUTPUT", help="What --model charges for a million tokens of each.")
+        list[str] | None,
+        Option(
+            metavar="[MODEL=]INPUT,OUTPUT",
+            help="What --model, or another MODEL, charges for a million tokens of each. May be repeated.",
+        ),
     ] = None
 
     def read(self, name: str | None = None) -> Model:
@@ -67,15 +71,19 @@ class ModelFlags:
         shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}
         if name.partition(":")[0] == main.partition(":")[0]:
             shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
-        return Model(name, price=_price(self.price) if self.price and name == main else None, **shared)
+        prices = {named or main: price for named, price in map(_price, self.price or [])}
+        return Model(name, price=prices.get(name), **shared)
 
 
-def _price(text: str) -> tuple[float, float]:
+def _price(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, numbers = text.rpartition("=")
+    if name and ":" not in name:
+        raise InputError(f"--price names a model as provider:name, not {name!r}.")
     try:
-        reading, writing = map(float, text.split(","))
+        reading, writing = map(float, numbers.split(","))
     except ValueError:
         raise InputError("--price takes two numbers, for a million input and output tokens: 0.25,2") from None
-    return reading, writing
+    return name, (reading, writing)
 
 
 def _setting(text: str) -> tuple[str, Any]:

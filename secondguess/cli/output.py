@@ -10,7 +10,7 @@ from typer import Exit
 from secondguess.cli.flags import RunFlags
 from secondguess.core.errors import Unfinished
 from secondguess.core.plain import plain
-from secondguess.core.results import Result
+from secondguess.core.results import Result, Usage
 
 if TYPE_CHECKING:
     from secondguess.evaluators.plan import Plan
@@ -36,11 +36,14 @@ def present(result: Result, as_json: bool) -> None:
 def perform(plan: Plan[R], flags: RunFlags, *words: str) -> R:
     """Carry out a plan and print its result. `words` name the run's folder, unless the flags do."""
     from secondguess.core.sync import wait
-    from secondguess.evaluators.plan import Forecast
+    from secondguess.models.budget import Budget
     from secondguess.runner.run import Run, conduct
 
     if flags.dry_run:
-        present(Forecast(most_calls=plan.most_calls()), flags.json)
+        from secondguess.evaluators.forecast import forecast
+
+        Budget(max_cost=flags.max_cost).check_all(plan)
+        present(wait(forecast(plan)), flags.json)
         raise Exit
     folder = flags.folder(*words)
     run = Run(
@@ -62,9 +65,19 @@ def perform(plan: Plan[R], flags: RunFlags, *words: str) -> R:
     return result
 
 
+def _spending(spent: Usage) -> str:
+    from secondguess.models.budget import money
+
+    if spent.input_tokens is None or spent.output_tokens is None:
+        return "Tokens and cost: unknown, as a provider reported no usage."
+    cost = "unknown without a --price for each model" if spent.cost is None else money(spent.cost)
+    return f"Tokens: {spent.input_tokens:,} in, {spent.output_tokens:,} out. Cost: {cost}."
+
+
 def _close(result: Result, flags: RunFlags) -> None:
     present(result, flags.json)
     calls = result.calls
     sys.stdout.flush()
     say(f"\nCalls: {calls.made} made, {calls.reused} reused, {calls.failed} failed.")
+    say(_spending(result.spent))
     say(f"The run is in {result.run}.")

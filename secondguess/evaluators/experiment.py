@@ -7,13 +7,22 @@ from typing import Any, Literal
 from pydantic import SerializeAsAny, field_validator
 
 from secondguess.core.errors import Unfinished
-from secondguess.core.results import Calls, Cell, Result, Table
+from secondguess.core.results import Calls, Cell, Result, Table, Usage
 from secondguess.core.values import Frozen, as_json
 from secondguess.evaluators.plan import Plan, total
 from secondguess.evaluators.stored import parse_result
 from secondguess.runner.session import Session
 
 Settings = dict[str, str | bool | int | float]
+
+
+def _labels(settings: Settings) -> dict[str, str]:
+    return {key: value if isinstance(value, str) else as_json(value) for key, value in settings.items()}
+
+
+def title(name: str, settings: Settings) -> str:
+    values = ", ".join(f"{key}={value}" for key, value in _labels(settings).items())
+    return f"{name} ({values})" if values else name
 
 
 class Part(Frozen):
@@ -30,14 +39,11 @@ class Part(Frozen):
 
     @property
     def title(self) -> str:
-        values = ", ".join(f"{key}={value}" for key, value in self.labels.items())
-        return f"{self.name} ({values})" if values else self.name
+        return title(self.name, self.settings)
 
     @property
     def labels(self) -> dict[str, str]:
-        return {
-            key: value if isinstance(value, str) else as_json(value) for key, value in self.settings.items()
-        }
+        return _labels(self.settings)
 
 
 class ExperimentResult(Result):
@@ -100,12 +106,17 @@ class Experiment:
                 break
             earlier, session.unfinished = session.unfinished, None
             before = replace(session.ledger)
+            # A part is counted afresh, so that an earlier one's unknown cost does not hide its own.
+            session.ledger.spent = start = Usage(calls=before.spent.calls)
             try:
                 result = await step.plan.perform(session)
             except Unfinished as error:
                 session.unfinished = str(error)
                 continue
-            spent, now = session.ledger.spent - before.spent, session.ledger
+            finally:
+                await session.gateway.drain()
+                spent, now = session.ledger.spent - start, session.ledger
+                now.spent = before.spent + spent
             calls = Calls(
                 made=spent.calls, reused=now.reused - before.reused, failed=now.failed - before.failed
             )

@@ -1,11 +1,11 @@
 """A command whose input has been checked, and what it would take to carry it out."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from secondguess.agents.catalogue import most_calls
 from secondguess.core.protocols import Environment, Player
-from secondguess.core.results import Result, Table
+from secondguess.core.results import Result
 from secondguess.environments.game import traits
 from secondguess.runner.session import Session
 
@@ -17,24 +17,6 @@ class Plan(Protocol[R_co]):
 
     def most_calls(self) -> int | None:
         """With every reply repaired and nothing reused. None when a player or a game does not say."""
-
-
-class Forecast(Result):
-    """What `--dry-run` prints."""
-
-    kind: Literal["dry-run"] = "dry-run"
-    most_calls: int | None
-
-    def finding(self) -> str:
-        if self.most_calls is None:
-            return "A player or a game does not say how many calls it needs. Bound the run with --max-calls."
-        return (
-            f"This makes at most {self.most_calls:,} model calls. That allows a repair for every reply, so"
-            " expect half as many or fewer. Calls that the run already holds are not made again."
-        )
-
-    def tables(self) -> list[Table]:
-        return []
 
 
 def total(counts: Iterable[int | None], times: int | None = 1) -> int | None:

@@ -1,11 +1,34 @@
 """Counts calls and money, and stops a run at its limits."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, is_dataclass
 
 from secondguess.core.errors import InputError, Unfinished
 from secondguess.core.results import Usage
 from secondguess.models.model import Model
+
+
+def money(cost: float) -> str:
+    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.6f}".rstrip("0").rstrip(".")
+
+
+def models_in(plan: object) -> Iterator[Model]:
+    """Every model that a plan holds, however deep: in players, strategies, judges and later parts."""
+    waiting, seen = [plan], set()
+    while waiting:
+        held = waiting.pop()
+        if id(held) in seen or isinstance(held, type):
+            continue
+        seen.add(id(held))
+        if isinstance(held, Model):
+            yield held
+        elif isinstance(held, list | tuple):
+            waiting += reversed(held)
+        elif isinstance(held, Mapping):
+            waiting += held.values()
+        elif is_dataclass(held) or type(held).__module__.startswith("secondguess."):
+            waiting += getattr(held, "__dict__", {}).values()
 
 
 @dataclass
@@ -40,9 +63,15 @@ class Budget:
         """Refuse a limit on cost that could not be held."""
         if self.max_cost is not None and model.cost(0, 0) is None:
             raise InputError(
-                f"A limit on cost needs the price of {model}, per million tokens: --price INPUT,OUTPUT,"
-                " or `price` in a Model or an experiment file."
+                f"A limit on cost needs the price of {model}, per million tokens:"
+                f" --price {model}=INPUT,OUTPUT, or `price` in a Model or an experiment file."
             )
+
+    def check_all(self, plan: object) -> None:
+        """Refuse before the first call, and not when a model without a price gets its turn."""
+        if self.max_cost is not None:
+            for model in models_in(plan):
+                self.check(model)
 
     def start(self, model: Model) -> None:
         """Count one new call, or raise `Unfinished`."""

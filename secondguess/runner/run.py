@@ -38,7 +38,8 @@ class Run:
             if value is not None and not value >= least:
                 raise InputError(f"{name} must be at least {least}, not {value}.")
         self.folder = None if folder is None else Path(folder)
-        self._access = Access(self.folder, Budget(max_calls, max_cost), concurrency)
+        self._budget = Budget(max_calls, max_cost)
+        self._access = Access(self.folder, self._budget, concurrency)
         self._progress = progress
 
 
@@ -48,6 +49,8 @@ async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     Raises `Unfinished`, with the partial result, when some of the work could not be done.
     """
     run = run or Run()
+    # The work is a plan's method, and the plan holds its models.
+    run._budget.check_all(getattr(work, "__self__", None))
     async with run._access.open() as gateway:
         session = Session(gateway, run._progress)
         try:

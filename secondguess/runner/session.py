@@ -21,6 +21,9 @@ U = TypeVar("U")
 
 
 class Session:
+    rehearsing = False
+    """True in a dry run, where the answers are made up and nothing may be written."""
+
     def __init__(self, gateway: Gateway, progress: bool = False) -> None:
         self.gateway = gateway
         self.ledger = Ledger()

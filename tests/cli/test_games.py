@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from secondguess import Model
+from secondguess.evaluators.experiment_file import read_experiment
 from secondguess.testing import ScriptedModel
 from tests.support.stand_in import serve_legal_answers
 
@@ -133,8 +135,8 @@ def test_a_faulty_experiment_is_refused_before_any_call(cli, text, cause):
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("experiments/*.toml")), ids=lambda path: path.stem)
-def test_the_example_experiments_are_valid(cli, path):
-    assert json.loads(cli("run", path, "--dry-run", "--json").stdout)["most_calls"] > 0
+def test_the_example_experiments_are_valid(path):
+    assert read_experiment(path, lambda name: Model(name or "openai:any"), 0).most_calls() > 0
 
 
 def test_list_gives_options_with_their_defaults(cli):
