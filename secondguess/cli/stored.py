@@ -8,20 +8,10 @@ from typing import Annotated, TextIO
 
 from typer import Argument, Option
 
-from secondguess.cli.output import present, say
+from secondguess.cli.output import say
 from secondguess.core.errors import InputError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
-
-
-def show(
-    run: RunFolder,
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
-) -> None:
-    """Print a run's result again."""
-    from secondguess.evaluators.stored import load_result
-
-    present(load_result(run), json)
 
 
 def export(
