@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from secondguess.core.actions import ActionSpace, FreeText, Structured
 from secondguess.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from secondguess.core.planner import Inquiry, Planner
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Public:
     `actions` holds the publicly known action space of each seat still in play. `history` has a line for each
     finished turn and only ever grows; `moves` has, for each finished turn, the legal moves that were shown.
     `situation` says how things stand now. `facts` gives scripted players the same knowledge as data.
+    A `planner` tells a belief tracker how players act here, and an `inquiry` that a mind is asked about.
     """
 
     rules: str
@@ -27,6 +31,8 @@ class Public:
     moves: Sequence[Mapping[str, Any]] = ()
     situation: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict)
+    planner: Planner | None = field(default=None, compare=False, repr=False)
+    inquiry: Inquiry | None = None
 
 
 @dataclass(frozen=True)
@@ -39,13 +45,17 @@ class Private:
 
 @dataclass(frozen=True)
 class Observation:
-    """One player's view. `notes` are what its own strategy or team has added."""
+    """One player's view. `notes` are what its own strategy or team has added.
+
+    With a `window`, the text holds only that many of the latest lines of history.
+    """
 
     player: str
     public: Public
     private: Private
     action: ActionSpace
     notes: tuple[str, ...] = ()
+    window: int | None = None
 
     @classmethod
     def of(
@@ -78,7 +88,8 @@ class Observation:
         """The view from another seat. It is made of the public part alone, so that no secret can leak."""
         if other not in self.public.actions:
             raise unknown("player", other, self.public.actions)
-        return Observation(other, self.public, private or Private(), self.public.actions[other])
+        action = self.public.actions[other]
+        return Observation(other, self.public, private or Private(), action, window=self.window)
 
     def noting(self, note: str) -> Observation:
         """A copy that ends with one more paragraph."""
@@ -88,7 +99,8 @@ class Observation:
         """The view as a prompt. What players and turns share comes first, so that it is computed once."""
         public = self.public
         identity = f"You are {self.player}." if self.others or public.history else ""
-        parts = [public.rules, "\n".join(public.history), public.situation, identity, self.private.text]
+        history = public.history[-self.window :] if self.window else public.history
+        parts = [public.rules, "\n".join(history), public.situation, identity, self.private.text]
         return "\n\n".join(part for part in (*parts, *self.notes) if part)
 
 

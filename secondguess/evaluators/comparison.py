@@ -200,7 +200,7 @@ def _audits(a: AuditReport, b: AuditReport) -> AuditComparison:
 
 def _same_task(a: AuditReport, b: AuditReport, task: str) -> bool:
     # The questions are shortened, so two long ones can differ in their digests alone.
-    digests = [getattr(run, "digests", {}).get(task) for run in (a, b)]
+    digests = [run.digests.get(task) for run in (a, b)]
     return a.questions[task] == b.questions[task] and (None in digests or digests[0] == digests[1])
 
 

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import bdtrc
 
 from secondguess.evaluators import statistics
+from secondguess.evaluators.backtrace.verdicts import OWN_WEIGHT, REST_WEIGHT
 
 Metric = Literal["utility", "net"]
 
@@ -33,8 +34,8 @@ def smallest_effect(
     tests = tuple(test for test in run if run[test])
     if metric not in tests or not tasks:
         return None
-    own = 0.4 if correct else 0.2 / (others * len(tests))
-    rest = 0.2 * bool(others) if correct else own * len(tests) * (others - 1)
+    own = OWN_WEIGHT if correct else REST_WEIGHT / (others * len(tests))
+    rest = REST_WEIGHT * bool(others) if correct else own * len(tests) * (others - 1)
     simulated = min(tasks, _MOST_TASKS) if slip else tasks
     needed = np.array(_needed(tests, own, rest, simulated, min(repeats, _MOST_REPEATS), slip)[metric])
 

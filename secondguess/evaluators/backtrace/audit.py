@@ -11,6 +11,7 @@ from secondguess.core.errors import shorten
 from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
+from secondguess.core.values import fingerprint
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace import attribution, metrics, provenance
 from secondguess.evaluators.backtrace.detectors import detect
@@ -209,6 +210,9 @@ class Audit:
             judge=None if judged is None else str(judged),
             beyond_irrelevant=metrics.contrast(*contrasted) if len(contrasted) == 2 else None,
             questions={task.id: shorten(task.question, 120) for task in self.tasks if task.id in finished},
+            digests={
+                t.id: fingerprint(t.prompt, t.choices, t.answer)[:12] for t in self.tasks if t.id in finished
+            },
             trials=trials,
             warnings=warnings,
         )

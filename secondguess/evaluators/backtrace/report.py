@@ -35,9 +35,10 @@ class AuditReport(Result):
     team: Provenance | None = None
     detection: Detection | None = None
     questions: dict[str, str] = Field(repr=False)
+    digests: dict[str, str] = Field(default_factory=dict, repr=False)
     trials: list[Trial] = Field(repr=False)
 
-    details = ("questions", "trials")
+    details = ("questions", "digests", "trials")
 
     @property
     def main(self) -> str:

@@ -14,6 +14,9 @@ from secondguess.evaluators.backtrace.metrics import (
 from secondguess.evaluators.backtrace.trial import Grid
 
 SATURATED = 0.9
+OWN_WEIGHT = 0.4
+REST_WEIGHT = 0.2
+"""In weighted Holm: each of the two tests of `correct`, and all the other tests together."""
 
 MOSTLY_INVALID = (
     "over half of the answers without the skill, or their judgements, were unreadable."
@@ -42,7 +45,7 @@ def judge(grids: Mapping[str, Grid]) -> dict[str, Condition]:
             smallest[name, "net"] = 0.5 ** (len(grid) * (repeats - 1))
     rest = sum(name != "correct" for name, _ in p_values)
     levels = statistics.holm(
-        p_values, {test: 0.4 if test[0] == "correct" else 0.2 / rest for test in p_values}
+        p_values, {test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest for test in p_values}
     )
 
     conditions = {"none": measure(base, base)}

@@ -1,0 +1,90 @@
+"""A world in which a person pursues a hidden goal while an assistant watches, and questions about it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from secondguess.core.actions import Choice
+from secondguess.core.observation import Public
+from secondguess.core.planner import Inquiry
+from secondguess.core.protocols import Player
+from secondguess.core.values import Frozen
+from secondguess.environments.game import Game
+from secondguess.environments.task import Task, TaskState
+
+PERSON, ASSISTANT = "Player 1", "Player 2"
+
+
+class Scene(Frozen):
+    """One moment, for drawing: cells are (x, y), with y upward. `labels` puts a few words in a cell."""
+
+    width: int
+    height: int
+    walls: list[tuple[int, int]]
+    labels: list[tuple[int, int, str]]
+    person: tuple[int, int]
+    assistant: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Question:
+    """A two-way question about a mind, as an environment of one turn.
+
+    `task` has the wording, the choices and the right answer. `seen` is what a watcher of the world knows.
+    """
+
+    name: ClassVar[str] = "question"
+
+    kind: str
+    task: Task
+    inquiry: Inquiry
+    seen: Public = field(default_factory=lambda: Public("", {}))
+
+    def public(self, state: TaskState) -> Public:
+        situation = "\n\n".join(filter(None, [self.seen.situation, self.task.prompt]))
+        actions = {state.player: Choice(self.task.choices)}
+        return replace(self.seen, situation=situation, actions=actions, inquiry=self.inquiry)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("start", "movers", "private", "action", "step", "scores"):
+            return getattr(self.task, name)
+        raise AttributeError(name)
+
+
+class World(Game, ABC):
+    """An environment of two seats, PERSON and ASSISTANT, who move at once. Its `Public` has a planner.
+
+    Only the person's `Private` holds the goal. `stay` is the assistant's move that does nothing.
+    """
+
+    stay: ClassVar[Any]
+
+    @abstractmethod
+    def person(self) -> Player:
+        """The simulated person. Its draws depend on the seed and the step alone, so that runs are paired."""
+
+    @abstractmethod
+    def goal(self, state: Any) -> str:
+        """The true hypothesis. For evaluators only."""
+
+    @abstractmethod
+    def met(self, state: Any) -> bool:
+        """Whether the goal is met."""
+
+    @abstractmethod
+    def watch(self, seed: int) -> Iterator[Public]:
+        """What is public after each step of the person acting alone, quickly and with no run."""
+
+    @abstractmethod
+    def questions(self, seed: int) -> Sequence[Question]:
+        """The questions about the episode of `watch(seed)`, at most one of each kind."""
+
+    @abstractmethod
+    def scene(self, state: Any) -> Scene: ...
+
+
+WORLDS: Mapping[str, str] = {
+    "grid-world": "secondguess.environments.grid.world:GridWorld",
+    "household": "secondguess.environments.household.world:Household",
+}
