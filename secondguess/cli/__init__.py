@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import audit, audit_game, compare, games, listing, show, stored, vary
+from secondguess.cli import audit, audit_game, compare, export, games, listing, show, stored, vary
 from secondguess.core.errors import SecondguessError, Unfinished
 from secondguess.core.plain import plain
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (audit.audit, games.play, games.tournament, games.run, show.show, stored.export):
+for command in (audit.audit, games.play, games.tournament, games.run, show.show, export.export):
     app.command()(command)
 app.command("audit-game")(audit_game.audit_game)
 app.command()(vary.vary)

@@ -6,43 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, TextIO
 
-from typer import Argument, Option
+from typer import Argument
 
-from secondguess.cli.output import say
 from secondguess.core.errors import InputError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
-
-
-def export(
-    run: RunFolder,
-    otlp: Annotated[
-        str | None, Option(metavar="URL", help="Send the traces to an OTLP/HTTP collector.")
-    ] = None,
-    otlp_json: Annotated[Path | None, Option(metavar="FILE", help="Write the traces as OTLP JSON.")] = None,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the result's rows as CSV.")] = None,
-    content: Annotated[bool, Option("--content", help="Put prompts and replies on the spans.")] = False,
-) -> None:
-    """Send a run's traces to a collector, or write its traces or rows to a file."""
-    from secondguess.evaluators.stored import load_result
-    from secondguess.reports.spreadsheet import write_csv
-    from secondguess.traces import otlp as traces
-    from secondguess.traces.store import Store
-
-    if not (otlp or otlp_json or csv):
-        raise InputError("Say where to export: --otlp URL, --otlp-json FILE or --csv FILE.")
-    with Store(run, write=False) as store:
-        if csv:
-            # Excel needs the byte-order mark to read UTF-8.
-            with writing(csv, "utf-8-sig") as file:
-                count = write_csv(load_result(run), file)
-            say(f"Wrote {count} rows to {csv}.")
-        if otlp_json:
-            with writing(otlp_json) as file:
-                count = traces.write_json(traces.stored_spans(store, content=content), file)
-            say(f"Wrote {count} spans to {otlp_json}.")
-        if otlp:
-            say(f"Sent {traces.send(traces.stored_spans(store, content=content), otlp)} spans.")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from secondguess.traces.records import Attributes, Call, Message, Score, Span
 
 OPERATION = "gen_ai.operation.name"
 CALL = "secondguess.call"
+INPUT, OUTPUT = "input.value", "output.value"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 
 _KINDS = {"invoke_agent": "AGENT", "chat": "LLM", "execute_tool": "TOOL", "evaluate": "EVALUATOR"}
@@ -25,7 +26,12 @@ def content(call: Call) -> Attributes:
             "gen_ai.input.messages": as_json([_message(message) for message in call.messages]),
             "gen_ai.output.messages": as_json([reply]),
         }
-    return {**texts, "input.value": _text(call.messages[-1]), "output.value": call.text}
+    return {**texts, INPUT: _text(call.messages[-1]), OUTPUT: call.text}
+
+
+def question(call: Call) -> str:
+    """What opened a call's conversation, before any tool's result or request to repair."""
+    return _text(next((message for message in call.messages if message["role"] == "user"), call.messages[-1]))
 
 
 def _text(message: Message) -> str:
@@ -59,6 +65,7 @@ def evaluation(judged: Span, score: Score) -> Span:
         "explanation": score.explanation,
     }
     result = {f"gen_ai.evaluation.{key}": value for key, value in fields.items() if value is not None}
+    shown = score.label or ("" if score.value is None else f"{score.value:g}")
     return Span(
         trace_id=judged.trace_id,
         span_id=fingerprint(judged.span_id, score)[:16],
@@ -67,7 +74,7 @@ def evaluation(judged: Span, score: Score) -> Span:
         path=score.path,
         start=judged.end,
         end=judged.end,
-        attributes=operation("evaluate") | result,
+        attributes=operation("evaluate") | result | {OUTPUT: shown},
         links=[judged.id],
     )
 

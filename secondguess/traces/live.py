@@ -1,7 +1,6 @@
 """Sends spans as they happen: to the application's tracer provider, or else to the OTLP endpoint."""
 
 import contextvars
-import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags
 
-from secondguess.traces import conventions
+from secondguess.traces import conventions, settings
 from secondguess.traces.records import Attributes, Call, Span, SpanId
 
 SCOPE = "secondguess"
@@ -45,17 +44,19 @@ class Live:
         self._own = None
         self._tracer = None
         if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
-            if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_")):
+            url = settings.endpoint()
+            if url is None or settings.disabled():
                 return
-            from secondguess.traces.collector import Collector
+            from secondguess.traces.collector import connect
 
-            self._own = Collector()
+            self._own = connect(url)
+            if self._own is None:
+                return
             provider = self._own.provider
         self._tracer = provider.get_tracer(SCOPE)
         if hasattr(self._tracer, "id_generator"):
             self._tracer.id_generator = _Ids()
-        setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
-        self._content = setting.lower() in ("true", "span_only", "span_and_event")
+        self._content = settings.content()
 
     @property
     def listening(self) -> bool:

@@ -4,24 +4,25 @@ import base64
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, TextIO
-from urllib.parse import urlsplit
+from typing import Any, TextIO, TypeVar
 
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status, StatusCode
 
-from secondguess.core.errors import InputError, Unfinished
-from secondguess.traces import conventions
-from secondguess.traces.collector import resource
+from secondguess.core.errors import Unfinished
+from secondguess.traces import conventions, settings
+from secondguess.traces.collector import Exporter, address, resource
+from secondguess.traces.content import with_content
 from secondguess.traces.live import SCOPE, span_context, span_kind
 from secondguess.traces.records import Span
 from secondguess.traces.store import Store
+
+T = TypeVar("T")
 
 _BATCH = 512
 
@@ -29,31 +30,25 @@ _BATCH = 512
 def stored_spans(store: Store, *, content: bool = False) -> Iterator[Span]:
     """Every span of the latest command, with an `evaluate` span for each score."""
     for episode, scores in store.episodes():
-        for span in episode.spans:
-            key = span.attributes.get(conventions.CALL) if content else None
-            call = store.call(str(key)) if key else None
-            yield (
-                span.model_copy(update={"attributes": span.attributes | conventions.content(call)})
-                if call
-                else span
-            )
+        yield from with_content(episode, store) if content else episode.spans
         for score in scores:
             yield conventions.evaluation(episode.span_at(score.path), score)
 
 
-def send(spans: Iterable[Span], url: str) -> int:
-    """Send spans to an OTLP/HTTP collector, with the headers of the OTEL_* variables. Returns how many."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.netloc:
-        raise InputError("An OTLP endpoint starts with http:// or https://, as in http://localhost:4318.")
-    if not parts.path.rstrip("/").endswith("/v1/traces"):
-        url = parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
-    exporter: SpanExporter = OTLPSpanExporter(endpoint=url)
-    count = 0
+def send(spans: Iterable[Span], url: str | None = None) -> int:
+    """Send spans to an OTLP/HTTP collector, by default the one of the OTEL_* variables. Returns how many."""
+    if url:
+        parts = address(url, "http://localhost:4318")
+        base = parts.path.rstrip("/").removesuffix(settings.TRACES_PATH)
+        url = parts._replace(path=base + settings.TRACES_PATH).geturl()
+    exporter, count = Exporter(url or settings.endpoint() or ""), 0
     try:
-        for batch in _batches(spans):
-            if exporter.export(batch) is not SpanExportResult.SUCCESS:
-                raise Unfinished(f"The collector at {parts.hostname} did not take the spans, after {count}.")
+        for batch in batches(spans):
+            if exporter.export(_readables(batch)) is not SpanExportResult.SUCCESS:
+                raise Unfinished(
+                    f"The collector at {exporter.host} did not take the spans, after {count}."
+                    " Check that it runs, its HTTP port, and any key in OTEL_EXPORTER_OTLP_HEADERS."
+                )
             count += len(batch)
     finally:
         exporter.shutdown()
@@ -63,9 +58,9 @@ def send(spans: Iterable[Span], url: str) -> int:
 def write_json(spans: Iterable[Span], file: TextIO) -> int:
     """Write spans as OTLP JSON, one request a line. Returns how many."""
     count = 0
-    for batch in _batches(spans):
-        request = MessageToDict(encode_spans(batch), use_integers_for_enums=True)
-        file.write(json.dumps(_hex_ids(request), separators=(",", ":")) + "\n")
+    for batch in batches(spans):
+        fields = MessageToDict(request(batch), use_integers_for_enums=True)
+        file.write(json.dumps(_hex_ids(fields), separators=(",", ":")) + "\n")
         count += len(batch)
     return count
 
@@ -82,10 +77,20 @@ def _hex_ids(node: Any) -> Any:
     }
 
 
-def _batches(spans: Iterable[Span]) -> Iterator[list[ReadableSpan]]:
-    service, remaining = resource(), iter(spans)
-    while batch := [_readable(span, service) for span in islice(remaining, _BATCH)]:
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, _BATCH)):
         yield batch
+
+
+def request(spans: Iterable[Span]) -> Any:
+    """The protobuf message that carries these spans."""
+    return encode_spans(_readables(spans))
+
+
+def _readables(spans: Iterable[Span]) -> list[ReadableSpan]:
+    service = resource()
+    return [_readable(span, service) for span in spans]
 
 
 def _readable(span: Span, service: Resource) -> ReadableSpan:
