@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import audit, audit_game, compare, export, games, listing, show, stored, vary
+from secondguess.cli import audit, audit_game, compare, export, games, listing, report, show, stored, vary
 from secondguess.core.errors import SecondguessError, Unfinished
 from secondguess.core.plain import plain
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (audit.audit, games.play, games.tournament, games.run, show.show, export.export):
     app.command()(command)
 app.command("audit-game")(audit_game.audit_game)
+app.command()(report.report)
 app.command()(vary.vary)
 app.command()(compare.compare)
 app.command("list")(listing.listing)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import html
 from typing import Any, ClassVar
 
 from pydantic import Field
 
 from secondguess.core.errors import unknown
+from secondguess.core.plain import plain
 from secondguess.core.values import Frozen
 
 
@@ -32,11 +34,33 @@ class Estimate(Frozen):
 Cell = str | int | float | Estimate | None
 
 
+def cell_text(cell: Cell) -> str:
+    if cell is None:
+        return "–"
+    if isinstance(cell, float):
+        return f"{cell:.2g}" if 0 < abs(cell) < 0.01 else f"{cell:.2f}"
+    return plain(str(cell))
+
+
+def _element(tag: str, cell: Cell) -> str:
+    """A cell as HTML. The classes keep a notebook from reading dollar signs as mathematics."""
+    kind = "words" if isinstance(cell, str) else "number"
+    text = html.escape(cell_text(cell)).replace("\n", "<br>")
+    return f'<{tag} class="{kind} tex2jax_ignore mathjax_ignore">{text}</{tag}>'
+
+
 class Table(Frozen):
     title: str
     columns: list[str]
     rows: list[list[Cell]]
     caption: str = ""
+
+    def _repr_html_(self) -> str:
+        head = "".join(_element("th", column.replace("_", " ")) for column in self.columns)
+        body = "".join(f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in self.rows)
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        caption = _element("p", self.caption) if self.caption else ""
+        return f'<div class="table">{_element("h4", self.title)}<div>{table}</div>{caption}</div>'
 
 
 class Calls(Frozen):
@@ -109,6 +133,11 @@ class Result(Frozen):
             raise unknown("table", table, titled)
         chosen = titled[table] if table else self.records()
         return [_flat(dict(zip(chosen.columns, row, strict=True))) for row in chosen.rows]
+
+    def _repr_html_(self) -> str:
+        finding = _element("p", ("Partial result. " if self.unfinished else "") + self.finding())
+        notes = [_element("p", f"Note: {warning}") for warning in self.warnings]
+        return "".join([finding, *(table._repr_html_() for table in self.tables()), *notes])
 
 
 def _flat(row: dict[str, Cell]) -> dict[str, Any]:

@@ -1,0 +1,16 @@
+"""The `report` command."""
+
+from secondguess.cli.stored import RunFolder, writing
+from secondguess.core.plain import plain
+
+
+def report(run: RunFolder) -> None:
+    """Write RUN/report.html, one page that needs no network."""
+    from secondguess.evaluators.stored import load_result
+    from secondguess.reports.html.page import render
+    from secondguess.traces.store import Store
+
+    result, path = load_result(run), run / "report.html"
+    with Store(run, write=False) as store, writing(path) as file:
+        file.write(render(result, store.episode))
+    print(plain(f"Wrote {path}. Open it in a browser."))

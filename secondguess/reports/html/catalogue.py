@@ -1,0 +1,36 @@
+"""Which sections each kind of result adds to its report.
+
+Every result gets its finding, tables and warnings without an entry here. To add more, name a function
+
+    def sections(result: MyResult, episode: Lookup) -> list[Section]:
+        return [Section("Scores", [intervals({"score": result.scores}), *titled(result, "Scores")])]
+
+that builds on `blocks`, `charts` and `transcript`.
+"""
+
+from secondguess.core.results import Result, Table
+from secondguess.core.spec import import_object
+from secondguess.reports.html.blocks import Lookup, Section
+
+SECTIONS = {
+    "audit": "secondguess.reports.html.audit:sections",
+    "experiment": "secondguess.reports.html.experiment:sections",
+    "play": "secondguess.reports.html.games:play_sections",
+    "tournament": "secondguess.reports.html.games:tournament_sections",
+}
+
+
+def sections_of(result: Result, episode: Lookup) -> list[Section]:
+    """The kind's own sections, with the tables that none of them shows put before its appendices."""
+    own: list[Section] = []
+    if result.kind in SECTIONS:
+        own = import_object(SECTIONS[result.kind])(result, episode)
+    shown = [_untitled(table) for section in own for table in section.tables()]
+    rest = [table for table in result.tables() if _untitled(table) not in shown]
+    sections = [*own, Section("More figures" if shown else "Figures", rest)]
+    return sorted((section for section in sections if section.blocks), key=lambda section: section.appendix)
+
+
+def _untitled(table: Table) -> Table:
+    """An experiment gives its parts' tables longer titles."""
+    return table.replace(title="")

@@ -1,0 +1,99 @@
+"""Matplotlib charts, embedded as SVG images. Text in them is never read as mathematics."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping
+
+import matplotlib.style
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import MaxNLocator
+
+from secondguess.core.errors import shorten
+from secondguess.core.plain import plain
+from secondguess.core.results import Estimate
+from secondguess.reports.html.blocks import fill
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d55e00", "#8a939e"
+_MARKERS = "osD^v"
+_STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "secondguess",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "grid.color": "#e6e9ed",
+    "legend.frameon": False,
+}
+
+
+def chart(draw: Callable[[Axes], object], caption: str, *, height: float = 3.2) -> Markup:
+    """What `draw` puts on the axes. The `height` is in inches, and the caption says how to read it."""
+    svg = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the letters, with its own fonts.
+        warnings.filterwarnings("ignore", message=r"(?s)Glyph .* missing|Matplotlib currently does not")
+        figure = Figure(figsize=(9, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return fill("chart.html", svg=base64.b64encode(plain(svg.getvalue()).encode()).decode(), caption=caption)
+
+
+def label(name: str) -> str:
+    """A name that is short enough for an axis."""
+    return shorten(plain(name), 40)
+
+
+def intervals(series: Mapping[str, Mapping[str, Estimate]], caption: str = "", *, axis: str = "") -> Markup:
+    """`series[name][row]` as a dot on its interval, with one colour for each name."""
+    rows = list(dict.fromkeys(row for each in series.values() for row in each))
+    sharing = {row: [name for name, each in series.items() if row in each] for row in rows}
+
+    def draw(axes: Axes) -> None:
+        for number, (name, each) in enumerate(series.items()):
+            colour, xs, ys = f"C{number}", [], []
+            for row, estimate in each.items():
+                if estimate.value is None:
+                    continue
+                y = rows.index(row) + 0.7 * ((sharing[row].index(name) + 0.5) / len(sharing[row]) - 0.5)
+                xs.append(estimate.value)
+                ys.append(y)
+                if estimate.low is not None and estimate.high is not None:
+                    axes.plot([estimate.low, estimate.high], [y, y], color=colour, linewidth=2, alpha=0.55)
+            axes.plot(xs, ys, _MARKERS[number % len(_MARKERS)], color=colour, label=f" {label(name)}")
+        axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+        axes.set_yticks(range(len(rows)), [label(row) for row in rows])
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
+        axes.grid(axis="x")
+        if len(series) > 1:
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+
+    return chart(draw, caption, height=1 + sum(0.16 + 0.13 * len(names) for names in sharing.values()))
+
+
+def lines(series: Mapping[str, Mapping[int, Estimate]], caption: str = "", *, x: str, y: str) -> Markup:
+    """`series[name][step]` as a line in the band of its intervals. An undefined value leaves a gap."""
+
+    def draw(axes: Axes) -> None:
+        for number, (name, each) in enumerate(series.items()):
+            steps = sorted(each)
+            value, low, high = (
+                [float("nan") if (v := getattr(each[step], part)) is None else v for step in steps]
+                for part in ("value", "low", "high")
+            )
+            # The space keeps matplotlib from hiding a name that starts with an underscore.
+            marker = _MARKERS[number % len(_MARKERS)]
+            axes.plot(steps, value, marker=marker, color=f"C{number}", label=f" {label(name)}")
+            axes.fill_between(steps, low, high, color=f"C{number}", alpha=0.12, linewidth=0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set(xlabel=x, ylabel=y)
+        axes.grid(axis="y")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+    return chart(draw, caption)
