@@ -17,6 +17,7 @@ KINDS = {
     "experiment": "secondguess.evaluators.experiment:ExperimentResult",
     "play": "secondguess.evaluators.play:PlayResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
+    "training": "secondguess.training.report:TrainingReport",
     "vary": "secondguess.evaluators.vary:Drafts",
 }
 

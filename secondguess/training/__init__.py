@@ -1,0 +1,1 @@
+"""Trains MindZero's proposers, with no labels. A product is a folder."""
