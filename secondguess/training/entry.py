@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from secondguess.core.errors import Unfinished, missing_extra
+from secondguess.core.errors import InputError, Unfinished, missing_extra
 from secondguess.traces.store import Store
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport
@@ -20,3 +20,23 @@ def _trainer(plan: TrainingPlan) -> Callable[[TrainingPlan, Callable[[str], None
         return train_language
     except ModuleNotFoundError as error:
         raise missing_extra("train", "Training a proposer") from error
+
+
+def train(plan: TrainingPlan, say: Callable[[str], None] = lambda line: None) -> TrainingReport:
+    """Train, or go on from the checkpoint in `plan.out`. `say` is given lines of progress."""
+    plan.make_world()
+    plan.manifest()
+    trainer = _trainer(plan)
+    with Store(plan.out) as store:
+        command = store.begin()
+        try:
+            report = trainer(plan, say).replace(run=str(plan.out))
+        except InputError:
+            store.abandon(command)
+            raise
+        except KeyboardInterrupt:
+            raise Unfinished(f"Interrupted. The latest checkpoint is in {plan.out}.") from None
+        except OSError as error:
+            raise Unfinished(f"Cannot write to {plan.out}: {error}. Is the disk full?") from error
+        store.finish(command, report.model_dump_json())
+    return report

@@ -1,0 +1,39 @@
+"""secondguess mindzero train"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from secondguess.cli.flags import RunFlags
+from secondguess.cli.output import present, say
+
+
+def train(
+    world: Annotated[str, Argument(metavar="WORLD", help="grid-world or household, with any options.")],
+    proposer: Annotated[
+        str, Option(metavar="P", help="compact, or local:NAME_OR_FOLDER for a language model.")
+    ] = "compact",
+    ablation: Annotated[
+        str | None, Option(metavar="NAME", help="no-prior, one-hypothesis or no-entropy.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Stop after this many updates in all.")] = None,
+    minutes: Annotated[float | None, Option(help="Stop after this many minutes of updates in all.")] = None,
+    seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="The proposer's folder. Its checkpoint is resumed. [default: under runs/]"
+        ),
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+) -> None:
+    """Train a proposer of hypotheses with no labels. Its folder then serves as --proposer DIR."""
+    from secondguess.training import entry
+    from secondguess.training.plan import TrainingPlan
+
+    words = [world, proposer, ablation or "", f"seed-{seed}" if seed else ""]
+    folder = RunFlags(out=out).folder("train", *words)
+    unchecked: Any = ablation
+    present(entry.train(TrainingPlan(world, folder, proposer, unchecked, steps, minutes, seed), say), json)
+    say(f"\nThe proposer is in {folder}.")
