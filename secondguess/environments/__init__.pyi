@@ -1,4 +1,5 @@
 from .game import Game as Game
+from .grid.world import GridWorld as GridWorld
 from .guess_average import GuessTheAverage as GuessTheAverage
 from .negotiation import Negotiation as Negotiation
 from .parts import ActionSpace as ActionSpace
@@ -7,6 +8,7 @@ from .parts import Number as Number
 from .parts import Private as Private
 from .parts import Public as Public
 from .parts import Text as Text
+from .person import Person as Person
 from .scripted import Falling as Falling
 from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler

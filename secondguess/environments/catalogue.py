@@ -10,6 +10,7 @@ ENVIRONMENTS = {
     "guess-average": "secondguess.environments.guess_average:GuessTheAverage",
     "survival-auction": "secondguess.environments.survival_auction:SurvivalAuction",
     "negotiation": "secondguess.environments.negotiation:Negotiation",
+    "grid-world": "secondguess.environments.grid.world:GridWorld",
 }
 
 SCRIPTED = {
@@ -18,6 +19,7 @@ SCRIPTED = {
     "last-target": "secondguess.environments.scripted:LastTarget",
     "level": "secondguess.environments.scripted:Level",
     "haggler": "secondguess.environments.scripted:Haggler",
+    "person": "secondguess.environments.person:Person",
 }
 
 _METHODS = ("name", "start", "movers", "public", "private", "action", "step", "scores")

@@ -1,0 +1,61 @@
+"""The simulated person of any `World`."""
+
+from __future__ import annotations
+
+import random
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import InputError
+from secondguess.core.observation import Observation, Private, Public
+from secondguess.core.planner import Planner
+from secondguess.environments.scripted import Scripted
+
+if TYPE_CHECKING:
+    from secondguess.models.scope import Scope
+
+
+class PersonPlanner(Planner):
+    """A planner whose model of the person is also what the simulated person acts on."""
+
+    @abstractmethod
+    def chances(self, public: Public, goal: str) -> Mapping[Any, float]:
+        """P(the person's next action | goal). The chances sum to 1."""
+
+
+def luck(seed: int, step: int) -> float:
+    """The person's draw from [0, 1) at one step. It is the same whatever the assistant has done."""
+    return random.Random(f"person {seed} {step}").random()
+
+
+def pursuing(goal: str, text: str, seed: int, step: int) -> Private:
+    """What the person alone knows: `text` for a model or a human, and the goal and the draw for `Person`."""
+    return Private(text, {"goal": goal, "luck": luck(seed, step)})
+
+
+def draw(chances: Mapping[Any, float], luck: float) -> Any:
+    """The action on which a draw from [0, 1) falls."""
+    possible = [action for action, chance in chances.items() if chance > 0]
+    for action in possible[:-1]:
+        luck -= chances[action]
+        if luck < 0:
+            return action
+    return possible[-1]
+
+
+@dataclass(frozen=True)
+class Person(Scripted):
+    """The simulated person, who pursues the hidden goal from the first seat of a world."""
+
+    name: str = "person"
+
+    async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        planner, known = observation.public.planner, observation.private.facts
+        if not isinstance(planner, PersonPlanner) or not {"goal", "luck"} <= known.keys():
+            raise InputError(
+                f"The scripted player {self.name!r} plays only the first seat of grid-world or household."
+            )
+        return Decision(value=draw(planner.chances(observation.public, known["goal"]), known["luck"])), memory
