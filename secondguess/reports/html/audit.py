@@ -9,14 +9,25 @@ from secondguess.reports.html.charts import intervals
 from secondguess.reports.html.pairs import pairs
 from secondguess.reports.html.route import route
 
+_MEANINGS = {
+    "correct": "the skill as written",
+    "paraphrase": "the same in other words",
+    "misleading": "its name, with wrong advice",
+    "name-swap": "its text under another name",
+    "content-swap": "its name over another text",
+    "irrelevant": "an unrelated skill",
+}
+
 
 def sections(result: AuditReport, episode: Lookup) -> list[Section]:
     if not result.tasks:
         return []
     effect = intervals(
         _figures(result, net_reliance="answers changed, net of noise", utility="gain in accuracy"),
-        "Each version of the skill against no skill (none). Lines are 95% intervals."
-        " Correct is the skill as it was written.",
+        "Each version of the skill against none, which has no skill. Lines are 95% intervals."
+        + "".join(
+            f" {name.capitalize()}: {_MEANINGS[name]}." for name in result.conditions if name in _MEANINGS
+        ),
         axis="share of answers",
     )
     account = intervals(
@@ -26,12 +37,16 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
     )
     team: list[Block] = []
     if result.team:
-        team = [route(result.team), *titled(result, "The team", "Where the name", "The route")]
+        team = [
+            route(result.team),
+            *titled(result, "The route"),
+            *titled(result, "The team", "Where the name"),
+        ]
     return [
         Section("What the skill does", [effect, *titled(result, "Effect on", "Check by check", "Loaded")]),
         Section("Claimed against relied", [account, _uptake(result), *titled(result, "The agent's own")]),
         Section("Through the team", team),
-        Section("Task by task", [pairs(result, episode)], appendix=True),
+        Section("Task by task", [*titled(result, "Some answers"), pairs(result, episode)], appendix=True),
     ]
 
 

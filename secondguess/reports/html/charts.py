@@ -67,6 +67,8 @@ def intervals(series: Mapping[str, Mapping[str, Estimate]], caption: str = "", *
                 if estimate.low is not None and estimate.high is not None:
                     axes.plot([estimate.low, estimate.high], [y, y], color=colour, linewidth=2, alpha=0.55)
             axes.plot(xs, ys, _MARKERS[number % len(_MARKERS)], color=colour, label=f" {label(name)}")
+        for stripe in range(1, len(rows), 2):
+            axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f4f6f9", zorder=0)
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
         axes.set_yticks(range(len(rows)), [label(row) for row in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis)

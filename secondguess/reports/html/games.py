@@ -70,7 +70,7 @@ def _depth(result: TournamentResult) -> list[Block]:
 def _transcripts(result: TournamentResult, episode: Lookup) -> list[Block]:
     earliest = sorted(result.outcomes, key=lambda outcome: outcome.game)[:MOST_TRANSCRIPTS]
     blocks: list[Block] = [
-        transcript(played, f"{o.player} as {o.seat} vs {o.opponent}, game {o.game + 1}: scores {o.score:.2f}")
+        transcript(played, f"{o.player} as {o.seat} vs {o.opponent}, game {o.game}: scores {o.score:.2f}")
         for o in sorted(earliest, key=lambda outcome: (outcome.player, outcome.opponent))
         if (played := episode(o.episode))
     ]

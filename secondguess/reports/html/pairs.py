@@ -1,4 +1,4 @@
-"""Every task with and without the skill, as data that the page's script filters and shows a page at a time."""
+"""Every task with and without the skill, as data that the page filters and shows a few at a time."""
 
 from markupsafe import Markup
 
@@ -24,7 +24,7 @@ def pairs(result: AuditReport, episode: Lookup) -> Markup:
     base = {(trial.task, trial.repeat): side(trial) for trial in result.trials if trial.condition == "none"}
     rows = [
         [
-            *place(t.task, result.questions[t.task], t.condition, _tags(t), f"repeat {t.repeat + 1}"),
+            *place(t.task, result.questions[t.task], t.condition, _tags(t), f"repeat {t.repeat}"),
             *base[t.task, t.repeat],
             *side(t),
         ]

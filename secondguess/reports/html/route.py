@@ -20,7 +20,7 @@ def route(team: Provenance) -> Markup:
     def draw(axes: Axes) -> None:
         boxes = {}
         for speech, (x, y) in at.items():
-            holds = speech == team.holder or speech.rpartition(" ")[0] == team.holder
+            holds = team.holder in (speech, speech.rpartition("#")[0])
             box = {
                 "boxstyle": "round,pad=0.6",
                 "facecolor": "#dcebf7" if holds else "white",
@@ -46,8 +46,8 @@ def route(team: Provenance) -> Markup:
         axes.set_axis_off()
 
     caption = (
-        "Arrows are messages. A thick orange one carries the influence: without the skill's trace in it, the"
-        " team's answer changes. A grey one showed no effect, and a dotted one was not tested."
+        "Arrows are messages. A thick orange one carries the influence: the team's answer changes when it is"
+        " swapped for its no-skill version. A grey one showed no effect, and a dotted one was not tested."
         if team.route
         else "Arrows are messages. No route was traced."
     )
