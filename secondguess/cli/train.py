@@ -17,6 +17,9 @@ def train(
     ablation: Annotated[
         str | None, Option(metavar="NAME", help="no-prior, one-hypothesis or no-entropy.")
     ] = None,
+    task: Annotated[
+        str, Option(metavar="NAME", help="What a language model learns: hypotheses or questions.")
+    ] = "hypotheses",
     steps: Annotated[int | None, Option(help="Stop after this many updates in all.")] = None,
     minutes: Annotated[float | None, Option(help="Stop after this many minutes of updates in all.")] = None,
     seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0,
@@ -32,8 +35,17 @@ def train(
     from secondguess.training import entry
     from secondguess.training.plan import TrainingPlan
 
-    words = [world, proposer, ablation or "", f"seed-{seed}" if seed else ""]
+    words = [
+        world,
+        proposer,
+        ablation or "",
+        "" if task == "hypotheses" else task,
+        f"seed-{seed}" if seed else "",
+    ]
     folder = RunFlags(out=out).folder("train", *words)
     unchecked: Any = ablation
-    present(entry.train(TrainingPlan(world, folder, proposer, unchecked, steps, minutes, seed), say), json)
+    learnt: Any = task
+    present(
+        entry.train(TrainingPlan(world, folder, proposer, unchecked, steps, minutes, seed, learnt), say), json
+    )
     say(f"\nThe proposer is in {folder}.")

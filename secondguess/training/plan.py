@@ -9,7 +9,7 @@ from typing import get_args
 from secondguess.core import spec
 from secondguess.core.errors import InputError, unknown
 from secondguess.environments.world import WORLDS, World
-from secondguess.graphs.mindzero.trained import MANIFEST, Ablation, Manifest
+from secondguess.graphs.mindzero.trained import MANIFEST, Ablation, Manifest, TrainingTask
 
 TRAINING_SEEDS = range(10**6, 10**9)
 """Seeds below these are kept for final evaluation, and those above for validation."""
@@ -30,12 +30,17 @@ class TrainingPlan:
     steps: int | None = None
     minutes: float | None = None
     seed: int = 0
+    task: TrainingTask = "hypotheses"
 
     def __post_init__(self) -> None:
         if self.proposer != "compact" and not (self.proposer.startswith("local:") and self.proposer[6:]):
             raise InputError(f"The proposer to train is compact or local:NAME, not {self.proposer!r}.")
         if self.ablation is not None and self.ablation not in get_args(Ablation):
             raise unknown("ablation", self.ablation, get_args(Ablation))
+        if self.task not in get_args(TrainingTask):
+            raise unknown("task", self.task, get_args(TrainingTask))
+        if self.task == "questions" and self.proposer == "compact":
+            raise InputError("--task questions is for a language model: add --proposer local:NAME.")
         if self.steps is not None and self.steps < 1:
             raise InputError(f"Training takes at least 1 step, not {self.steps}.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
@@ -69,12 +74,13 @@ class TrainingPlan:
             world=self.world,
             ablation=self.ablation,
             seed=self.seed,
+            task=self.task,
             base=None if compact else self.proposer.removeprefix("local:"),
         )
         if not (self.out / MANIFEST).exists():
             return new
         old = Manifest.read(self.out)
-        for name in ("kind", "base", "world", "ablation", "seed"):
+        for name in ("kind", "base", "world", "ablation", "seed", "task"):
             if getattr(old, name) != getattr(new, name):
                 raise InputError(
                     f"{self.out} holds a proposer whose {name} is {getattr(old, name)},"

@@ -18,6 +18,7 @@ from secondguess.graphs.mind import Mind
 MANIFEST = "proposer.json"
 
 Ablation = Literal["no-prior", "one-hypothesis", "no-entropy"]
+TrainingTask = Literal["hypotheses", "questions"]
 
 
 class Proposer(Protocol):
@@ -58,6 +59,7 @@ class Manifest(Frozen):
     ablation: Ablation | None = None
     seed: int = 0
     base: str | None = None
+    task: TrainingTask = "hypotheses"
     before: HeldOut | None = None
     curve: list[Point] = Field(default_factory=list)
 
