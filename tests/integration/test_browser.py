@@ -101,7 +101,7 @@ def test_a_transcript_keeps_names_and_replies_as_text(browser, page, cli):
     page("run/report.html")
     assert texts(browser, ".move pre") == [f'{SHOWN} {{"answer": 30}}'] * 4
     assert texts(browser, ".level .level li") == ["Player 1 plays 30"] * 2
-    assert NAME in one(browser, "h1").text
+    assert texts(browser, "td:first-child") == [NAME, "_rival"]
 
 
 def test_an_experiment_opens_a_transcript_on_a_click(browser, page, cli, tmp_path):
