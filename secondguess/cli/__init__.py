@@ -6,7 +6,18 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import audit, audit_game, compare, export, games, listing, report, show, stored, vary
+from secondguess.cli import (
+    audit,
+    audit_game,
+    compare,
+    export,
+    games,
+    listing,
+    mindzero,
+    report,
+    show,
+    vary,
+)
 from secondguess.core.errors import SecondguessError, Unfinished
 from secondguess.core.plain import plain
 
@@ -23,6 +34,7 @@ app.command("audit-game")(audit_game.audit_game)
 app.command()(report.report)
 app.command()(vary.vary)
 app.command()(compare.compare)
+app.add_typer(mindzero.app, name="mindzero")
 app.command("list")(listing.listing)
 
 RESUME = (

@@ -29,6 +29,10 @@ class Planner(ABC):
     def read(self, public: Public, text: str) -> str | None:
         """The canonical form of a hypothesis that a model wrote, or None if it is malformed."""
 
+    def explains(self, player: str) -> bool:
+        """Whether this seat has a hidden goal that the planner models."""
+        return True
+
     def priors(self, public: Public, hypotheses: Sequence[str]) -> Sequence[float]:
         """P(hypothesis). It may be 0."""
         return [1 / len(self.hypotheses(public))] * len(hypotheses)

@@ -15,6 +15,8 @@ KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
     "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
     "experiment": "secondguess.evaluators.experiment:ExperimentResult",
+    "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
+    "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
     "play": "secondguess.evaluators.play:PlayResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
     "training": "secondguess.training.report:TrainingReport",

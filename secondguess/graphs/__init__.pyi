@@ -2,6 +2,7 @@ from .cot import ChainOfThought as ChainOfThought
 from .direct import Direct as Direct
 from .k_level import KLevel as KLevel
 from .mind import Mind as Mind
+from .mindzero.strategy import MindZero as MindZero
 from .pcot import PredictiveChainOfThought as PredictiveChainOfThought
 from .persona import Persona as Persona
 from .refine import Refine as Refine

@@ -14,6 +14,7 @@ STRATEGIES = {
     "reflect": "secondguess.graphs.reflect:Reflect",
     "refine": "secondguess.graphs.refine:Refine",
     "k-level": "secondguess.graphs.k_level:KLevel",
+    "mindzero": "secondguess.graphs.mindzero.strategy:MindZero",
 }
 
 

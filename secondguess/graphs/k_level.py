@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, Literal, TypedDict
 
 from langchain_core.language_models import BaseChatModel
@@ -13,9 +13,10 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Observation
+from secondguess.core.observation import Observation, Private
 from secondguess.graphs import depth
 from secondguess.graphs.mind import Mind
+from secondguess.graphs.mindzero.strategy import MindZero
 from secondguess.graphs.predictions import expecting
 from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_step
 from secondguess.graphs.wrapper import Wrapper
@@ -26,9 +27,13 @@ _MAX_K = 4
 
 
 class Ladder(Thought):
-    """`imagined` holds the move of each (level, seat) so far, and `level` is the one being imagined."""
+    """`imagined` holds the move of each (level, seat) so far, and `level` is the one being imagined.
+
+    `privates` holds what a belief tracker takes each opponent to know.
+    """
 
     level: int
+    privates: dict[str, Private]
     imagined: Annotated[dict[tuple[int, str], JsonValue], operator.or_]
 
 
@@ -45,7 +50,7 @@ class KLevel(Wrapper):
 
     Imagined players know only what is public. They use the strategy `opponents` and the `opponent_model`,
     by default the base and the agent's model. With `k="auto"`, each opponent is predicted at its likeliest
-    level below `max_k`.
+    level below `max_k`. With `opponents=MindZero()`, its belief fills in what each opponent privately knows.
     """
 
     _: KW_ONLY
@@ -72,7 +77,11 @@ class KLevel(Wrapper):
         graph.add_node("next_level", self._next_level)
         graph.add_node("imagine", self._imagine, input_schema=Rung)
         respond = add_step(graph, self._respond)
-        graph.add_edge(START, "next_level")
+        if isinstance(self.opponents, MindZero):
+            graph.add_edge(START, add_step(graph, self._track))
+            graph.add_edge("track", "next_level")
+        else:
+            graph.add_edge(START, "next_level")
         graph.add_conditional_edges("next_level", self._fan_out, ["imagine", respond])
         graph.add_edge("imagine", "next_level")
         return graph
@@ -81,7 +90,8 @@ class KLevel(Wrapper):
         seats = [str(seat) for seat in range(players)]
         imagined = sum(map(len, self._needed(seats, seats[1:]).values()))
         each = self._theirs.calls(players) if imagined else 0
-        return None if each is None else self.base_calls(players, plus=imagined * each)
+        tracking = self.opponents.tracking_calls(players) if isinstance(self.opponents, MindZero) else 0
+        return None if each is None else self.base_calls(players, plus=imagined * each + tracking)
 
     @property
     def _deepest(self) -> int:
@@ -90,6 +100,8 @@ class KLevel(Wrapper):
 
     @property
     def _theirs(self) -> Strategy:
+        if isinstance(self.opponents, MindZero):
+            return Strategy.of(self.opponents.base)
         return Strategy.of(self.base if self.opponents is None else self.opponents)
 
     def _needed(self, seats: Sequence[str], others: Sequence[str]) -> dict[int, list[str]]:
@@ -103,7 +115,16 @@ class KLevel(Wrapper):
 
     def _view(self, state: Ladder, seat: str) -> Observation:
         """What an imagined player is taken to know."""
-        return state["observation"].imagine(seat)
+        return state["observation"].imagine(seat, state.get("privates", {}).get(seat))
+
+    async def _track(self, state: Ladder, mind: Mind) -> dict[str, Any]:
+        assert isinstance(self.opponents, MindZero)
+        if self._deepest < 1:
+            return {}
+        seen, memory = state["observation"], state["memory"]
+        theirs = mind if self.opponent_model is None else replace(mind, model=Model.of(self.opponent_model))
+        privates, tracked = await self.opponents.track(seen, memory.get("tracker", {}), theirs)
+        return {"privates": privates, "memory": {**memory, "tracker": tracked}}
 
     async def _next_level(self, state: Ladder) -> dict[str, Any]:
         return {"level": state.get("level", 0) + 1}

@@ -222,4 +222,12 @@ def _record(request: Request, key: str, reply: AIMessage) -> Call:
         version=str(version) if version else None,
         input_tokens=known["input_tokens"] if known else None,
         output_tokens=known["output_tokens"] if known else None,
+        first_tokens=_first_tokens(about.get("logprobs")),
     )
+
+
+def _first_tokens(logprobs: Any) -> list[tuple[str, float]] | None:
+    tokens = logprobs.get("content") if isinstance(logprobs, dict) else None
+    alternatives = tokens[0].get("top_logprobs") if tokens else None
+    # JSON has no minus infinity.
+    return [(convert.encodable(a["token"]), max(a["logprob"], -9999.0)) for a in alternatives or []] or None

@@ -15,7 +15,10 @@ Attributes = dict[str, str | bool | int | float | list[str]]
 
 
 class Call(Frozen):
-    """One call and its reply. `text` is the reply's text, and `reply` the whole message."""
+    """One call and its reply. `text` is the reply's text, and `reply` the whole message.
+
+    `first_tokens` holds the likeliest first tokens with their log-probabilities, when those were asked for.
+    """
 
     key: str
     model: str
@@ -26,6 +29,7 @@ class Call(Frozen):
     version: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    first_tokens: list[tuple[str, float]] | None = None
 
 
 class SpanId(Frozen):

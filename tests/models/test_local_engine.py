@@ -79,3 +79,11 @@ def test_a_folder_with_no_model_is_refused(tmp_path):
     clerk = Agent("clerk", f"local:{tmp_path}", skills=[Skill(name="rooms", body=SHARED)])
     with pytest.raises(InputError, match="Cannot load local:"):
         audit(clerk, [Task(id="1", question="Where?", answer="Here")])
+
+
+def test_the_first_tokens_log_probabilities_are_the_networks_own(exact, prompts):
+    found = exact.submit(Order(prompts[0], None, 1, 0.0, 0, alternatives=3)).result().first_tokens
+    with torch.inference_mode():
+        logs, tokens = exact.network(torch.tensor([prompts[0]])).logits[0, -1].log_softmax(-1).topk(3)
+    assert [token for token, _ in found] == [exact.tokenizer.decode(token) for token in tokens]
+    assert [log for _, log in found] == pytest.approx(logs.tolist(), abs=1e-3)

@@ -110,7 +110,9 @@ class TournamentResult(Result):
     def _depth(self) -> Table:
         rows: list[list[Cell]] = [[name, each.depth] for name, each in self.players.items() if each.depth]
         if rows:
-            rows += [[f"people: {group}", strategic_depth(mean, HUMAN_FACTOR)] for group, mean in HUMANS.items()]
+            rows += [
+                [f"people: {group}", strategic_depth(mean, HUMAN_FACTOR)] for group, mean in HUMANS.items()
+            ]
         caption = (
             "Steps of reasoning in the first choice. The people are the K-Level Reasoning paper's references."
         )

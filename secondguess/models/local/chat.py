@@ -68,24 +68,35 @@ class LocalChat(BaseChatModel):
         answer_schema: Schema | None = None,
         reason: bool = False,
         seed: int = 0,
+        max_tokens: int | None = None,
+        logprobs: bool = False,
+        top_logprobs: int = 1,
     ) -> Future[Writing]:
         chat = [{"role": record(message)["role"], "content": message.text} for message in messages]
         prompt = self.engine.tokenizer.apply_chat_template(
             chat, add_generation_prompt=True, return_dict=False
         )
         if answer_schema is None:
-            free = self.max_tokens or TEXT_TOKENS
+            free = max_tokens or self.max_tokens or TEXT_TOKENS
         else:
             free = (self.max_tokens or REASONING_TOKENS) if reason else 0
-        return self.engine.submit(Order(prompt, answer_schema, free, self.temperature, seed))
+        return self.engine.submit(
+            Order(prompt, answer_schema, free, self.temperature, seed, top_logprobs * logprobs)
+        )
 
     def _result(self, writing: Writing) -> ChatResult:
         read, written = len(writing.order.prompt), len(writing.written)
         revision = getattr(self.engine.network.config, "_commit_hash", None)
         version = f"{self.model}@{revision[:8]}" if revision else self.model
+        first = [{"token": token, "logprob": log} for token, log in writing.first_tokens]
+        logprobs = {"content": [{"top_logprobs": first}]} if first else None
         reply = AIMessage(
             writing.text,
-            response_metadata={"finish_reason": writing.finish_reason, "model_name": version},
+            response_metadata={
+                "finish_reason": writing.finish_reason,
+                "model_name": version,
+                "logprobs": logprobs,
+            },
             usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
         )
         return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -23,13 +23,17 @@ _LONGEST_ARRAY = 10
 
 @dataclass(frozen=True)
 class Order:
-    """What to write. `free_tokens` bounds the free text, and is 0 for an answer alone."""
+    """What to write. `free_tokens` bounds the free text, and is 0 for an answer alone.
+
+    `alternatives` is the number of likeliest first tokens to report.
+    """
 
     prompt: list[int]
     schema: Schema | None
     free_tokens: int
     temperature: float
     seed: int
+    alternatives: int = 0
 
 
 class Writing:
@@ -37,6 +41,7 @@ class Writing:
         self.order = order
         self.strand = Strand(list(order.prompt))
         self.finish_reason: str | None = None
+        self.first_tokens: list[tuple[str, float]] = []
         self._vocabulary = vocabulary
         self._ends = ends
         self._context = context
@@ -57,6 +62,11 @@ class Writing:
     def take(self, logits: torch.Tensor) -> None:
         """Choose the next token, and add those that must follow it."""
         logits = logits.float().cpu()
+        if self.order.alternatives and not self.first_tokens:
+            logs, tokens = (part.tolist() for part in logits.log_softmax(-1).topk(self.order.alternatives))
+            self.first_tokens = [
+                (self._vocabulary.decode_str([t]), log) for t, log in zip(tokens, logs, strict=True)
+            ]
         if self._matcher:
             self._take_answer(self._matcher, logits)
         else:

@@ -1,0 +1,67 @@
+"""`mindzero qa` and `mindzero assist`, as the command line and experiment files give them."""
+
+from typing import Any
+
+from pydantic import Field
+
+from secondguess.agents.agent import Agent
+from secondguess.agents.catalogue import Models
+from secondguess.core import spec
+from secondguess.core.errors import InputError
+from secondguess.environments.mmtom import load_mmtom
+from secondguess.environments.world import WORLDS, World
+from secondguess.evaluators.jobs import Job
+from secondguess.evaluators.mindzero.assistance import Assistance
+from secondguess.evaluators.mindzero.questions import Questioning, stratified
+from secondguess.graphs.catalogue import build_strategy
+
+MMTOM = "mmtom-qa"
+EPISODES = 100
+SEEDS = 100_000
+"""The episodes that one --seed may take."""
+
+
+class _WorldJob(Job):
+    world: str
+    episodes: int | None = Field(None, ge=1, le=SEEDS)
+    proposer: str | None = None
+    strategy: str = "mindzero"
+
+    def _agent(self, models: Models, has_planner: bool) -> Agent:
+        name, options = spec.parse(self.strategy)
+        if name == "mindzero" and (self.proposer or (has_planner and not options)):
+            options["proposer"] = self.proposer or "exact"
+        elif self.proposer:
+            raise InputError(f"--proposer is an option of mindzero, and not of {name}.")
+        return Agent(name, models(None), strategy=build_strategy(name, options, models))
+
+    def _world(self, *others: str) -> Any:
+        name, options = spec.parse(self.world)
+        world = spec.build(name, spec.find("world", name, {**WORLDS, **dict.fromkeys(others, "")}), options)
+        if not isinstance(world, World):
+            raise InputError(f"{name} is not a world with a person and an assistant.")
+        return world
+
+    def _seeds(self, seed: int) -> range:
+        if not 0 <= seed < 10:
+            raise InputError("Here --seed is from 0 to 9. Later seeds are kept for training.")
+        return range(seed * SEEDS, seed * SEEDS + (self.episodes or EPISODES))
+
+
+class QuestionsJob(_WorldJob):
+    def plan(self, models: Models, seed: int) -> Questioning:
+        name, options = spec.parse(self.world)
+        if name != MMTOM:
+            world = self._world(MMTOM)
+            groups = [found for each in self._seeds(seed) if (found := world.questions(each))]
+            return Questioning(world.name, groups, self._agent(models, has_planner=True), seed)
+        if list(options) != ["data"]:
+            raise InputError(f"Say where the questions are, and nothing else: {MMTOM}:data=PATH.")
+        sample = stratified(load_mmtom(options["data"]), self.episodes, seed)
+        return Questioning(MMTOM, [[each] for each in sample], self._agent(models, has_planner=False), seed)
+
+
+class AssistanceJob(_WorldJob):
+    def plan(self, models: Models, seed: int) -> Assistance:
+        world = self._world()
+        return Assistance(world, world.person(), self._agent(models, has_planner=True), self._seeds(seed))

@@ -1,0 +1,1 @@
+"""MindZero: infer what another wants from what it does, hold several guesses, and act on them all."""

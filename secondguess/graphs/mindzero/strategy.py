@@ -1,0 +1,194 @@
+"""Propose hypotheses, weigh them, update the belief, and act on all of it."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal
+
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import InputError, unknown
+from secondguess.core.observation import Observation, Private, Public
+from secondguess.core.planner import Belief
+from secondguess.core.sync import together
+from secondguess.core.values import as_json, fingerprint
+from secondguess.graphs.mind import Mind
+from secondguess.graphs.mindzero import asking, belief
+from secondguess.graphs.mindzero.trained import Proposer, load_proposer
+from secondguess.graphs.strategy import Compiled, Graph, Thought, in_order, run_graph
+from secondguess.graphs.wrapper import Wrapper
+from secondguess.models.chances import gives_logprobs
+
+BELIEF = "Your belief about what {other} wants: {belief}."
+MOST_HYPOTHESES = 32
+
+_LIKELIHOODS = ("auto", "planner", "logprobs", "rating")
+
+
+class Tracking(Thought):
+    """By other player: what was `proposed`, and the `beliefs`. `faults` counts what could not be read."""
+
+    proposed: dict[str, dict[str, float]]
+    beliefs: dict[str, dict[str, float]]
+    faults: int
+
+
+@dataclass(frozen=True)
+class MindZero(Wrapper):
+    """Track `n` hypotheses about what each other player wants, and act on the whole belief.
+
+    `proposer` is `exact`, `model`, or a trained one's folder. `likelihood` is the environment's `planner`, or
+    the model's `logprobs` or `rating`. `auto` uses the planner where there is one. The planner also acts if it
+    can, and otherwise the base does. Prompts hold the latest `window` lines of history.
+    """
+
+    _: KW_ONLY
+    proposer: str = "auto"
+    likelihood: Literal["auto", "planner", "logprobs", "rating"] = "auto"
+    n: int = 4
+    window: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.proposer, PathLike):
+            object.__setattr__(self, "proposer", str(self.proposer))
+        if self.likelihood not in _LIKELIHOODS:
+            raise unknown("likelihood", self.likelihood, _LIKELIHOODS)
+        if not (1 <= self.n <= MOST_HYPOTHESES and self.window >= 1):
+            raise InputError(f"n must be from 1 to {MOST_HYPOTHESES}, and window at least 1.")
+        if self.proposer == "exact" and self.likelihood in ("logprobs", "rating"):
+            raise InputError("The exact proposer gives too many hypotheses for a model. Use proposer=model.")
+        _ = self._trained
+
+    def build(self) -> Graph:
+        return in_order(Tracking, self._propose, self._weigh, self._update, self._act)
+
+    def calls(self, players: int) -> int | None:
+        return self.base_calls(players, plus=self.tracking_calls(players))
+
+    def tracking_calls(self, players: int) -> int:
+        # A question has one player and two options. A rating may follow log-probabilities that say nothing.
+        if self._trained:
+            return max(players - 1, 1) * self._trained.calls
+        return 0 if self.proposer == "exact" else max((players - 1) * (1 + 4 * self.n), 4)
+
+    async def track(self, seen: Observation, memory: Memory, mind: Mind) -> tuple[dict[str, Private], Memory]:
+        """All steps but the last: what each other player would know if the belief were right."""
+        state = await run_graph(self._tracker, {"observation": seen, "memory": memory}, mind)
+        beliefs = {other: held for other, held in state["beliefs"].items() if held}
+        return {o: belief.as_private(seen.public, o, held, self.n) for o, held in beliefs.items()}, state[
+            "memory"
+        ]
+
+    @cached_property
+    def _tracker(self) -> Compiled:
+        return in_order(Tracking, self._propose, self._weigh, self._update).compile(checkpointer=False)
+
+    @cached_property
+    def _trained(self) -> Proposer | None:
+        return None if self.proposer in ("auto", "exact", "model") else load_proposer(self.proposer)
+
+    def _by_planner(self, public: Public, other: str) -> bool:
+        if public.planner is None and (self.likelihood == "planner" or self.proposer == "exact"):
+            raise InputError(
+                "This environment has no planner, so mindzero needs a model's hypotheses and weights."
+            )
+        return belief.planner_of(public, other) is not None and self.likelihood in ("auto", "planner")
+
+    async def _propose(self, state: Tracking, mind: Mind) -> dict[str, Any]:
+        public, earlier = state["observation"].public, state["memory"].get("beliefs", {})
+        options = list(public.inquiry.hypotheses.values()) if public.inquiry else None
+
+        async def about(other: str) -> tuple[dict[str, float], int]:
+            by_planner, outsider = self._by_planner(public, other), mind.imagine(other)
+            if self._trained:
+                found = await self._trained.propose(public, other, outsider, options)
+                return found, not found
+            if options:
+                return dict.fromkeys(options, 1.0), 0
+            if by_planner and public.planner and self.proposer != "model":
+                return dict.fromkeys(public.planner.hypotheses(public), 1.0), 0
+            texts, faults = await asking.propose(
+                outsider, public, other, earlier.get(other, {}), self.n, self.window
+            )
+            return dict.fromkeys(texts or earlier.get(other, {}), 1.0), faults
+
+        others = self._subjects(state)
+        found = await together(*map(about, others))
+        proposed = {other: hypotheses for other, (hypotheses, _) in zip(others, found, strict=True)}
+        return {"proposed": proposed, "faults": sum(faults for _, faults in found)}
+
+    def _subjects(self, state: Tracking) -> list[str]:
+        """Those whose minds are in question. An environment with a planner says who they are."""
+        seen = state["observation"]
+        if seen.public.inquiry:
+            return [seen.public.inquiry.subject]
+        return [o for o in seen.others if not seen.public.planner or belief.planner_of(seen.public, o)]
+
+    async def _weigh(self, state: Tracking, mind: Mind) -> dict[str, Any]:
+        if self._trained:
+            return {"beliefs": state["proposed"]}
+        public = state["observation"].public
+        logprobs = self.likelihood == "logprobs" or (self.likelihood == "auto" and gives_logprobs(mind.model))
+
+        async def weigh(other: str, hypotheses: list[str]) -> dict[str, float | None]:
+            if public.planner and hypotheses and self._by_planner(public, other):
+                return {**belief.log_weights(public.planner, public, other, hypotheses)}
+            judges = (mind.imagine(other).at(fingerprint(h)[:8]) for h in hypotheses)
+            asked = (
+                asking.log_weight(j, public, other, h, self.window, logprobs)
+                for j, h in zip(judges, hypotheses, strict=True)
+            )
+            return dict(zip(hypotheses, await together(*asked), strict=True))
+
+        logs = await together(
+            *(weigh(other, list(proposed)) for other, proposed in state["proposed"].items())
+        )
+        beliefs = {
+            other: belief.normalise({h: log for h, log in weighed.items() if log is not None})
+            for other, weighed in zip(state["proposed"], logs, strict=True)
+        }
+        return {
+            "beliefs": beliefs,
+            "faults": state["faults"] + sum([*each.values()].count(None) for each in logs),
+        }
+
+    async def _update(self, state: Tracking, mind: Mind) -> dict[str, Any]:
+        """With nothing readable this turn, the earlier belief stands."""
+        earlier = state["memory"].get("beliefs", {})
+        beliefs = {other: held or earlier.get(other, {}) for other, held in state["beliefs"].items()}
+        kept = {other: belief.likeliest(held, self.n) for other, held in beliefs.items()}
+        mind.note(belief=as_json(kept))
+        return {"beliefs": beliefs, "memory": {**state["memory"], "beliefs": kept}}
+
+    async def _act(self, state: Tracking, mind: Mind) -> dict[str, Any]:
+        seen, memory = replace(state["observation"], window=self.window), state["memory"]
+        decision = self._without_base(seen, state["beliefs"], state["faults"])
+        if decision is None:
+            for other, held in state["beliefs"].items():
+                if held:
+                    words = belief.in_words(seen.public, other, held, self.n)
+                    seen = seen.noting(BELIEF.format(other=other, belief=words))
+            decision, memory = await self.consult(seen, memory, mind)
+        return {
+            "decision": decision.noting(beliefs=memory["beliefs"], faults=state["faults"]),
+            "memory": memory,
+        }
+
+    def _without_base(
+        self, seen: Observation, beliefs: dict[str, dict[str, float]], faults: int
+    ) -> Decision | None:
+        inquiry, planner = seen.public.inquiry, seen.public.planner
+        if inquiry:
+            held: Belief = beliefs[inquiry.subject]
+            chances = sorted((held.get(h, 0.0), answer) for answer, h in inquiry.hypotheses.items())
+            if faults or chances[-1][0] == chances[-2][0]:
+                return Decision(invalid="the hypotheses could not be weighed, or weigh the same")
+            return Decision(value=chances[-1][1])
+        if planner is None or len(beliefs) != 1:
+            return None
+        (held,) = beliefs.values()
+        if not held:
+            allowed = planner.hypotheses(seen.public)
+            held = dict(zip(allowed, planner.priors(seen.public, allowed), strict=True))
+        move = planner.respond(seen, held)
+        return None if move is None else Decision(value=move)

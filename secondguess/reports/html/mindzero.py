@@ -1,0 +1,83 @@
+"""MindZero's sections: the world, the belief over time, goal accuracy, and the learning curve."""
+
+from collections import Counter
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from secondguess.evaluators.mindzero.assistance import STAGES, AssistanceResult, Sample
+from secondguess.evaluators.mindzero.questions import QuestionsResult
+from secondguess.reports.html.blocks import Lookup, Section, fold, titled
+from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label, lines
+from secondguess.training.report import TrainingReport
+
+_RIVALS = 4
+
+
+def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Section]:
+    if not result.episodes:
+        return []
+    speedups = {"inferring the goal": result.speedup, "told the goal": result.oracle_speedup}
+    accuracy = {100 * stage // STAGES: each for stage, each in enumerate(result.goal_accuracy, 1)}
+    caption = "How often the likeliest hypothesis is the true goal, as the episode goes on."
+    tracked = [lines({result.player: accuracy}, caption, x="task progress, %", y="goal accuracy")]
+    episodes = [
+        fold(f"Seed {errand.seed}: {sample.goal}", [_world(sample), _belief(sample)], open=not number)
+        for number, (errand, sample) in enumerate(zip(result.errands, result.samples, strict=False))
+    ]
+    return [
+        Section("Speedup", [intervals({"speedup": speedups}, axis="speedup"), *titled(result, "Assistance")]),
+        Section("Goal accuracy", [*tracked, *titled(result, "Goal accuracy")] if accuracy else []),
+        Section("The first episodes", episodes),
+    ]
+
+
+def _world(sample: Sample) -> Markup:
+    first = sample.scenes[0]
+
+    def draw(axes: Axes) -> None:
+        for x, y in first.walls:
+            axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, color=GREY))
+        for x, y, words in first.labels:
+            axes.text(x, y, label(words).replace(" ", "\n", 1), ha="center", va="center", fontsize=7)
+        for who, colour, shift in (("person", BLUE, -0.12), ("assistant", ORANGE, 0.12)):
+            xs, ys = ([getattr(scene, who)[axis] + shift for scene in sample.scenes] for axis in (0, 1))
+            axes.plot(xs, ys, color=colour, alpha=0.6, marker="o", markevery=[0], label=who)
+        axes.set(xlim=(-0.5, first.width - 0.5), ylim=(-0.5, first.height - 0.5), aspect="equal")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+    return chart(draw, "The world at the start, and the two paths from their dots.", height=5.5)
+
+
+def _belief(sample: Sample) -> Markup:
+    mass = Counter[str]()
+    for belief in sample.beliefs:
+        mass.update(belief)
+    rivals = [hypothesis for hypothesis, _ in mass.most_common() if hypothesis != sample.goal][:_RIVALS]
+
+    def draw(axes: Axes) -> None:
+        for hypothesis in (sample.goal, *rivals):
+            true = hypothesis == sample.goal
+            chances = [belief.get(hypothesis, 0) for belief in sample.beliefs]
+            axes.plot(chances, linewidth=3 if true else 1, label=f" {label(hypothesis)}" + " (true)" * true)
+        axes.set(xlabel="step", ylabel="probability", ylim=(0, 1.02))
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+    return chart(draw, "The belief over time. A hypothesis outside the few that are recorded is drawn at 0.")
+
+
+def question_sections(result: QuestionsResult, episode: Lookup) -> list[Section]:
+    by_kind = {kind: each.accuracy for kind, each in result.kinds.items()}
+    drawn = [intervals({result.player: by_kind}, axis="accuracy")] if by_kind else []
+    return [Section("Accuracy", [*drawn, *titled(result, "Accuracy")])]
+
+
+def training_sections(result: TrainingReport, episode: Lookup) -> list[Section]:
+    def draw(axes: Axes) -> None:
+        axes.plot(
+            [point.step for point in result.curve], [point.reward for point in result.curve], linewidth=1
+        )
+        axes.set(xlabel="update", ylabel="reward")
+
+    return [Section("Learning curve", [chart(draw, "The mean training reward of each update.")])]
