@@ -2,25 +2,31 @@
 
 from collections.abc import Mapping
 
-from secondguess.environments.grid.habits import chances
-from secondguess.environments.grid.layout import Cell, Layout
+from secondguess.environments.grid.habits import NOISE, chances
+from secondguess.environments.grid.layout import Layout
 from secondguess.environments.grid.rules import Frame, Pair, advance, is_met
 
 WALK = 1.2
-"""The steps that the person takes to gain a cell, slips included. Carrying doubles it."""
+"""The steps that the person takes to gain one cell, slips included."""
 CARRY = 2 * WALK
 NEGLIGIBLE = 0.01
+"""A goal with less than this share of the likeliest goal's weight is left out."""
+DETOUR = 1.5
+"""What it costs to stand on one object while holding another, which cannot be put there."""
+HEDGE = 0.01
+"""The cost of each step between the assistant and an object that it would reach too late."""
 
 
 def best_move(layout: Layout, frame: Frame, belief: Mapping[Pair, float]) -> str:
-    """Looks one step ahead, over the goals and the person's replies, and then estimates the time left."""
+    """The move that minimises Σ belief(goal) · P(person's action | goal) · time_left(next frame, goal)."""
     belief = {goal: weight for goal, weight in belief.items() if not is_met(frame, goal)}
     least = NEGLIGIBLE * max(belief.values(), default=0)
     futures: dict[str, list[tuple[Pair, float]]] = {}
     for goal, weight in belief.items():
-        for action, chance in chances(layout, frame, goal).items():
-            if weight > least and chance > 0.16:
-                futures.setdefault(action, []).append((goal, weight * chance))
+        if weight > least:
+            for action, chance in chances(layout, frame, goal).items():
+                if chance > NOISE:
+                    futures.setdefault(action, []).append((goal, weight * chance))
 
     def expected(move: str) -> float:
         total = 0.0
@@ -29,53 +35,59 @@ def best_move(layout: Layout, frame: Frame, belief: Mapping[Pair, float]) -> str
             total += sum(weight * time_left(layout, after, goal) for goal, weight in goals)
         return round(total, 9)
 
-    return min(["stay", *layout.exits[frame.assistant], "pick", "put"], key=expected)
+    idle = advance(layout, frame, None, None)
+    moves = ["put", "pick", *layout.exits[frame.assistant]]
+    moves = [move for move in moves if advance(layout, frame, None, move) != idle]
+    # A person who waits for the object in our hands would wait for ever if we stayed too.
+    awaited = list(futures) == ["stay"] and not frame.resting and frame.assistant_holds is not None
+    return min(moves if awaited else ["stay", *moves], key=expected)
 
 
 def time_left(layout: Layout, frame: Frame, goal: Pair) -> float:
+    """An estimate of the steps to `goal`, were the assistant to know it from now on."""
     if is_met(frame, goal):
         return 0
-    d = layout.distances
-    me, him = frame.assistant, frame.person
-    drop = frame.assistant_holds is not None and frame.assistant_holds not in goal
-    if frame.person_holds in goal:
-        other = goal[0] + goal[1] - frame.person_holds
-        gap = d(frame.objects[other])[him]
-        if frame.assistant_holds == other:
-            return _meet(gap, frame.resting)
-        return _fetch(gap, d(frame.objects[other])[me] + drop, frame.resting)
-    a, b = (frame.objects[o] for o in goal)
-    if frame.assistant_holds in goal:
-        target = b if frame.assistant_holds == goal[0] else a
-        return _deliver(d(target)[me], WALK * d(target)[him])
-    if d(a)[him] > d(b)[him]:
-        a, b = b, a
-    walk, gap = WALK * d(a)[him] + 1, d(a)[b]
-    reach_a, reach_b = d(a)[me] + drop + 1, d(b)[me] + drop + 1
-    if reach_b <= walk:
-        best = reach_b + _deliver(gap, walk - 1 - reach_b)
+    person, assistant = layout.distances(frame.person), layout.distances(frame.assistant)
+    holds = frame.assistant_holds
+    detour = DETOUR * (holds is not None and frame.assistant in frame.ground())
+    unload = 0 if holds is None else 1 + detour
+
+    if frame.person_holds is not None and frame.person_holds in goal:
+        other = sum(goal) - frame.person_holds
+        cell = frame.objects[other]
+        if holds == other:
+            return _meet(person[cell]) + detour * (person[cell] <= 2)
+        return _fetch(person[cell], assistant[cell] + unload, frame.resting)
+
+    if holds is not None and holds in goal:
+        cell = frame.objects[sum(goal) - holds]
+        return _deliver(assistant[cell], WALK * person[cell]) + detour * (assistant[cell] <= 1)
+
+    near, far = sorted((frame.objects[thing] for thing in goal), key=person.__getitem__)
+    gap, picked = layout.distances(near)[far], WALK * person[near] + 1
+    lift_near, lift_far = unload + assistant[near] + 1, unload + assistant[far] + 1
+    if lift_far <= picked:
+        best = lift_far + _deliver(gap, picked - 1 - lift_far)
     else:
-        best = walk + _fetch(gap, reach_b - 1 - walk, False)
-    if reach_a < walk:
-        best = min(best, reach_a + gap)
-    return best
+        best = picked + _fetch(gap, lift_far - 1 - picked, resting=False)
+    # Whoever lifts the near object first sends the person on to the far one, and never has to rest.
+    return min(best, lift_near + gap) if lift_near < picked else best
 
 
-def _meet(gap: float, resting: bool) -> float:
-    if gap == 0:
-        return 2.5
-    return 1 + max((gap - 1 + 0.3 * resting) / (1 + 1 / CARRY), 0.5 * resting)
+def _meet(gap: float) -> float:
+    """Each carries one object, `gap` cells apart: they close in, and then put down in turn."""
+    return 3 - gap if gap <= 1 else 2.3 + (gap - 1) / (1 + 1 / CARRY)
 
 
 def _fetch(gap: float, reach: float, resting: bool) -> float:
+    """The person carries one object toward the other, `gap` cells off, which we can reach in `reach` steps."""
     alone = resting + CARRY * abs(gap - 1) + 1
     left = gap - (reach + 1 - resting) / CARRY
-    return min(alone + 0.01 * reach, reach + 1 + _meet(max(left, 1), False))
+    return min(alone + HEDGE * reach, reach + 1 + _meet(max(left, 1)))
 
 
 def _deliver(gap: float, arrival: float) -> float:
+    """We carry one object toward the other, `gap` cells off, which the person reaches in `arrival` steps."""
     if gap == 0:
         return 2
-    if gap <= arrival:
-        return gap
-    return arrival + 1 + _meet(max(gap - arrival - 1, 1), False)
+    return gap if gap <= arrival else arrival + 1 + _meet(max(gap - arrival - 1, 1))
