@@ -1,6 +1,8 @@
 from .game import Game as Game
 from .grid.world import GridWorld as GridWorld
 from .guess_average import GuessTheAverage as GuessTheAverage
+from .household.world import Household as Household
+from .mmtom import load_mmtom as load_mmtom
 from .negotiation import Negotiation as Negotiation
 from .parts import ActionSpace as ActionSpace
 from .parts import Choice as Choice

@@ -10,6 +10,7 @@ ENVIRONMENTS = {
     "guess-average": "secondguess.environments.guess_average:GuessTheAverage",
     "survival-auction": "secondguess.environments.survival_auction:SurvivalAuction",
     "negotiation": "secondguess.environments.negotiation:Negotiation",
+    "household": "secondguess.environments.household.world:Household",
     "grid-world": "secondguess.environments.grid.world:GridWorld",
 }
 

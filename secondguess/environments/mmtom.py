@@ -74,7 +74,7 @@ def _field(record: JsonObject, key: str) -> str:
         raise InputError(f"the key {key!r} {'appears twice' if values else 'is missing'}.")
     if not isinstance(values[0], str) or not is_storable(values[0]):
         raise InputError(f"the {key} must be plain text or a number.")
-    return values[0].strip()
+    return values[0].replace("\xa0", " ").strip()
 
 
 def _split(mark: re.Pattern[str], text: str, what: str) -> list[str]:

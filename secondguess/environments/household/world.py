@@ -1,0 +1,171 @@
+"""MindZero's household, as an environment."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
+
+from secondguess.core.actions import ActionSpace, Choice
+from secondguess.core.decision import Decision
+from secondguess.core.observation import Private, Public
+from secondguess.core.protocols import Player
+from secondguess.core.values import Frozen
+from secondguess.environments.household.flat import ROOMS, WAIT, Stock, View, after, counted, furnish, legal
+from secondguess.environments.household.goals import GOALS, PRIOR, as_goal
+from secondguess.environments.household.planner import HouseholdPlanner
+from secondguess.environments.household.questions import ask
+from secondguess.environments.household.wording import LIMIT, RULES, deed, goal_text, situation
+from secondguess.environments.limits import require_seats
+from secondguess.environments.person import Person, draw, luck, pursuing
+from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
+
+Moves = tuple[tuple[str | None, str | None], ...]
+
+_PLANNER = HouseholdPlanner()
+
+# For drawing, a room is two cells wide with a wall after it, and a corridor runs through the middle row.
+_ROOM_WIDTH, _HEIGHT, _CORRIDOR = 3, 5, 2
+_SLOTS = [(x, y) for y in (3, 1, 4, 0) for x in (0, 1)]
+
+
+class HouseholdState(Frozen):
+    """`moves` has the person's move and the assistant's for each step, with None for an invalid one."""
+
+    players: tuple[str, str]
+    seed: int
+    goal: str
+    first: View
+    stock: Stock
+    moves: Moves = ()
+
+    @property
+    def now(self) -> View:
+        return _replay(self.first, self.stock, self.moves).views[-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Household(World):
+    """A person gathers objects at one place in a flat, and an assistant who is not told which may help.
+
+    Both score the steps left of 100. `Public.facts` holds:
+
+    - `views`: a `View` for the start and one after each step, with the fields `rooms`, `contents` (None for
+      a closed container), `at` and `holds`.
+    - `actions`: the person's move at each step, made in the view of the same index; None if invalid.
+    - `person`: the person's seat.
+    """
+
+    name: ClassVar[str] = "household"
+    unit: ClassVar[str] = "steps left"
+    stay: ClassVar[str] = WAIT
+
+    def start(self, players: Sequence[str], seed: int) -> HouseholdState:
+        require_seats(self.name, 2, players, adjustable=False)
+        first, stock = furnish(random.Random(f"household flat {seed}"))
+        [goal] = random.Random(f"household goal {seed}").choices(GOALS, list(PRIOR.values()))
+        return HouseholdState(
+            players=(players[0], players[1]), seed=seed, goal=goal, first=first, stock=stock
+        )
+
+    def movers(self, state: HouseholdState) -> Sequence[str]:
+        return [] if self.met(state) or len(state.moves) >= LIMIT else list(state.players)
+
+    def public(self, state: HouseholdState) -> Public:
+        views, history = _replay(state.first, state.stock, state.moves)
+        person, assistant = state.players
+        return Public(
+            rules=RULES,
+            actions={player: self.action(state, player) for player in state.players},
+            history=history,
+            moves=[
+                {seat: move for seat, move in ((person, first), (assistant, second)) if move}
+                for first, second in state.moves
+            ],
+            situation=situation(views[-1]),
+            facts={"views": views, "actions": tuple(move for move, _ in state.moves), "person": person},
+            planner=_PLANNER,
+        )
+
+    def private(self, state: HouseholdState, player: str) -> Private:
+        if player != state.players[0]:
+            return Private()
+        return pursuing(state.goal, goal_text(state.goal), state.seed, len(state.moves))
+
+    def action(self, state: HouseholdState, player: str) -> ActionSpace:
+        return Choice(legal(state.now, state.players.index(player)))
+
+    def step(self, state: HouseholdState, decisions: Mapping[str, Decision]) -> HouseholdState:
+        person, assistant = (decisions[p].value if decisions[p].valid else None for p in state.players)
+        return state.replace(moves=(*state.moves, (person, assistant)))
+
+    def scores(self, state: HouseholdState) -> Mapping[str, float]:
+        return dict.fromkeys(state.players, float(LIMIT - len(state.moves)))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, LIMIT
+
+    @property
+    def most_moves(self) -> int:
+        return LIMIT
+
+    def person(self) -> Player:
+        return Person()
+
+    def goal(self, state: HouseholdState) -> str:
+        return state.goal
+
+    def met(self, state: HouseholdState) -> bool:
+        return as_goal(state.goal).met(state.now)
+
+    def watch(self, seed: int) -> Iterator[Public]:
+        state = self.start([PERSON, ASSISTANT], seed)
+        public = self.public(state)
+        while self.movers(state):
+            move = draw(_PLANNER.chances(public, state.goal), luck(seed, len(state.moves)))
+            state = state.replace(moves=(*state.moves, (move, self.stay)))
+            yield (public := self.public(state))
+
+    def questions(self, seed: int) -> Sequence[Question]:
+        return list(ask(seed, list(self.watch(seed)), as_goal(self.start([PERSON, ASSISTANT], seed).goal)))
+
+    def scene(self, state: HouseholdState) -> Scene:
+        view, width = state.now, _ROOM_WIDTH * len(ROOMS) - 1
+        cells, labels = {}, []
+        for index, room in enumerate(view.rooms):
+            left = _ROOM_WIDTH * index
+            cells[room] = left, _CORRIDOR
+            labels.append((left + 1, _CORRIDOR, room))
+            for place, (x, y) in zip(ROOMS[room], _SLOTS, strict=False):
+                cells[place], here = (left + x, y), view.inside(place)
+                labels.append((left + x, y, f"{place}: {'closed' if here is None else counted(here)}"))
+        between = range(_ROOM_WIDTH - 1, width, _ROOM_WIDTH)
+        return Scene(
+            width=width,
+            height=_HEIGHT,
+            walls=[(x, y) for x in between for y in range(_HEIGHT) if y != _CORRIDOR],
+            labels=labels,
+            person=cells[view.at[0]],
+            assistant=cells[view.at[1]],
+        )
+
+
+class _Record(NamedTuple):
+    views: tuple[View, ...]
+    history: tuple[str, ...]
+
+
+@lru_cache(maxsize=2048)
+def _replay(first: View, stock: Stock, moves: Moves) -> _Record:
+    """What a watcher has seen. Within a step the person moves first. Each step builds on the cached last."""
+    if not moves:
+        return _Record((first,), ())
+    views, history = _replay(first, stock, moves[:-1])
+    person, assistant = moves[-1]
+    between = after(views[-1], stock, 0, person)
+    now = after(between, stock, 1, assistant)
+    deeds = [deed(0, person, views[-1], between)]
+    if assistant != WAIT:
+        deeds.append(deed(1, assistant, between, now))
+    return _Record((*views, now), (*history, f"Step {len(moves)}: {'; '.join(deeds)}."))
