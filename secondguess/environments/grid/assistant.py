@@ -70,8 +70,11 @@ def time_left(layout: Layout, frame: Frame, goal: Pair) -> float:
         best = lift_far + _deliver(gap, picked - 1 - lift_far)
     else:
         best = picked + _fetch(gap, lift_far - 1 - picked, resting=False)
-    # Whoever lifts the near object first sends the person on to the far one, and never has to rest.
-    return min(best, lift_near + gap) if lift_near < picked else best
+    if lift_near >= picked:
+        return best
+    # To lift the near object first sends the person on to the far one, with no load and so no rests.
+    onward = person[far] + (gap - person[far]) * lift_near / picked
+    return min(best, lift_near + _deliver(gap, WALK * onward))
 
 
 def _meet(gap: float) -> float:
