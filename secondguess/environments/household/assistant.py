@@ -6,10 +6,10 @@ from secondguess.environments.household.flat import KINDS, PLACES, TAKE, WAIT, V
 from secondguess.environments.household.goals import ACTIVITIES, Table
 from secondguess.environments.household.search import Array, distances, errand, intentions, knowledge
 
-DELIVER = 0.4
+DELIVER = 0.3
 """The chance of being needed at which an object goes on the target. Below it, the object is left nearby."""
 
-FETCH = 0.1
+FETCH = 0.2
 """The chance of being needed below which an object is not worth carrying."""
 
 CLEAR = 0.8
