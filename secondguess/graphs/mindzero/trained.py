@@ -100,8 +100,10 @@ def load_proposer(folder: str | os.PathLike[str], world: str | None = None) -> P
             from secondguess.graphs.mindzero.language import LanguageProposer
 
             return LanguageProposer(path, manifest)
-        from secondguess.models.compact import CompactProposer
+        from secondguess.models.compact import CompactProposer, checkpoint_path
 
-        return CompactProposer(path, single=manifest.ablation == "one-hypothesis")
+        return CompactProposer(
+            checkpoint_path(path, manifest.steps), single=manifest.ablation == "one-hypothesis"
+        )
     except ModuleNotFoundError as error:
         raise missing_extra("train", "A trained proposer") from error
