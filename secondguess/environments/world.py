@@ -15,6 +15,9 @@ from secondguess.environments.task import Task, TaskState
 
 PERSON, ASSISTANT = "Player 1", "Player 2"
 
+RIGHT_AT_LEAST, WRONG_BELOW = 0.3, 0.01
+"""The exact posterior of a question's two options."""
+
 
 class Scene(Frozen):
     """One moment, for drawing: cells are (x, y), with y upward. `labels` puts a few words in a cell."""

@@ -10,9 +10,7 @@ from secondguess.core.planner import Inquiry
 from secondguess.environments.grid.planner import GridPlanner
 from secondguess.environments.grid.rules import GOALS, NAMES, OBJECTS, Pair
 from secondguess.environments.task import Task
-from secondguess.environments.world import PERSON, Question
-
-RIGHT_AT_LEAST, WRONG_BELOW = 0.3, 0.01
+from secondguess.environments.world import PERSON, RIGHT_AT_LEAST, WRONG_BELOW, Question
 
 KINDS = {
     "picked": "The person will carry an object to the {}. Which object will the person pick up?",

@@ -12,9 +12,7 @@ from secondguess.environments.household.flat import counted, located
 from secondguess.environments.household.goals import GOALS, PRIOR, Goal, as_goal
 from secondguess.environments.household.planner import HouseholdPlanner
 from secondguess.environments.task import Task
-from secondguess.environments.world import PERSON, Question
-
-RIGHT_AT_LEAST, WRONG_BELOW = 0.3, 0.01
+from secondguess.environments.world import PERSON, RIGHT_AT_LEAST, WRONG_BELOW, Question
 
 KINDS = {
     "target": "The person is gathering {objects}. Where does the person want them?",
