@@ -38,9 +38,18 @@ def best_move(layout: Layout, frame: Frame, belief: Mapping[Pair, float]) -> str
     idle = advance(layout, frame, None, None)
     moves = ["put", "pick", *layout.exits[frame.assistant]]
     moves = [move for move in moves if advance(layout, frame, None, move) != idle]
+    if "put" in moves and any(_shut_in(layout, advance(layout, frame, None, "put"), goal) for goal in belief):
+        moves.remove("put")
     # A person who waits for the object in our hands would wait for ever if we stayed too.
     awaited = list(futures) == ["stay"] and not frame.resting and frame.assistant_holds is not None
     return min(moves if awaited else ["stay", *moves], key=expected)
+
+
+def _shut_in(layout: Layout, frame: Frame, goal: Pair) -> bool:
+    """Whether an unmet goal has an object with no free cell beside it."""
+    ground = frame.ground()
+    beside = (layout.exits[frame.objects[thing]].values() for thing in goal)
+    return not is_met(frame, goal) and any(all(cell in ground for cell in cells) for cells in beside)
 
 
 def time_left(layout: Layout, frame: Frame, goal: Pair) -> float:
@@ -83,7 +92,7 @@ def _meet(gap: float) -> float:
 
 
 def _fetch(gap: float, reach: float, resting: bool) -> float:
-    """The person carries one object toward the other, `gap` cells off, which we can reach in `reach` steps."""
+    """The person carries one object toward the other, `gap` cells off, which we reach in `reach` steps."""
     alone = resting + CARRY * abs(gap - 1) + 1
     left = gap - (reach + 1 - resting) / CARRY
     return min(alone + HEDGE * reach, reach + 1 + _meet(max(left, 1)))
