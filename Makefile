@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test test-integration lint
 
 demo: .venv/installed-demo
 	@$(BIN)/secondguess audit examples/stockroom --tasks examples/stockroom.csv \
 		--variants examples/stockroom/variants --out runs/demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
+
+# Starts a real Phoenix, a real model server and Chromium, which must be on PATH with chromedriver.
+test-integration: .venv/installed-integration .venv-phoenix/installed
+	$(BIN)/pytest -q tests/integration
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,5 +35,15 @@ lint: .venv/installed-dev
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/created
-	$(PIP) -c constraints.txt -e '.[local,math]' --group dev
+	$(PIP) -c constraints.txt -e '.[train,math]' --group dev
+	@touch $@
+
+.venv/installed-integration: .venv/installed-dev
+	$(PIP) -c constraints.txt --group integration
+	@touch $@
+
+# Phoenix needs an older OpenTelemetry SDK than ours, so it has an environment of its own.
+.venv-phoenix/installed: tests/integration/phoenix-requirements.txt
+	$(PYTHON) -m venv .venv-phoenix
+	.venv-phoenix/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@

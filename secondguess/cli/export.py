@@ -54,4 +54,5 @@ def export(
         if phoenix:
             with Phoenix(phoenix) as server:
                 count = server.send(traces.stored_spans(store, content=content))
-                say(f"Sent {count} spans and {server.annotate(annotations(store))} scores to Phoenix.")
+                say(f"Sent {count} spans to Phoenix. Their scores follow once it has stored them.")
+                say(f"Sent {server.annotate(annotations(store))} scores.")

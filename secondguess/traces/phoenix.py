@@ -10,11 +10,12 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponenti
 from secondguess.core.errors import InputError, Unfinished
 from secondguess.traces import otlp
 from secondguess.traces.collector import address
+from secondguess.traces.conventions import OPERATION
 from secondguess.traces.records import Span
 from secondguess.traces.settings import TRACES_PATH
 from secondguess.traces.store import Store
 
-_PATIENCE = 120.0
+_PATIENCE = 600.0
 
 
 def annotations(store: Store) -> Iterator[dict[str, Any]]:
@@ -55,7 +56,8 @@ class Phoenix:
     def send(self, spans: Iterable[Span]) -> int:
         """Returns how many were sent. Phoenix answers 503 while its queue is full."""
         count, protobuf = 0, {"Content-Type": "application/x-protobuf"}
-        for batch in otlp.batches(spans):
+        # Each `evaluate` span would repeat an annotation, and together they bury the decision's own steps.
+        for batch in otlp.batches(span for span in spans if span.attributes[OPERATION] != "evaluate"):
             body = otlp.request(batch).SerializeToString()
             self._post(TRACES_PATH, "spans", 503, content=body, headers=protobuf)
             count += len(batch)

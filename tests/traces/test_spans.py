@@ -5,9 +5,6 @@ import random
 import pytest
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from secondguess import InputError, Run, Unfinished
 from secondguess.testing import ScriptedModel
@@ -32,16 +29,6 @@ def stored(folder, content=False):
 def received(collector):
     requests = [ExportTraceServiceRequest.FromString(request.data) for request in collector.requests]
     return [span for r in requests for span in r.resource_spans[0].scope_spans[0].spans]
-
-
-@pytest.fixture
-def live(monkeypatch):
-    """The spans that an application's own provider gets."""
-    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
-    monkeypatch.delenv(CONTENT, raising=False)
-    return exporter.get_finished_spans
 
 
 def test_an_episode_is_one_trace_of_nested_spans(live):
