@@ -163,13 +163,13 @@ def chances(
 class CompactProposer:
     """Runs on the CPU, where a pass is quicker than a transfer to a GPU."""
 
+    calls = 0
+
     def __init__(self, checkpoint: Path, *, single: bool = False) -> None:
-        self.calls = 0
         self._network, self._single = CompactNetwork(), single
         restore(self._network, checkpoint)
 
     async def propose(
         self, public: Public, other: str, mind: object, options: Sequence[str] | None
     ) -> dict[str, float]:
-        self.calls += 1
         return chances(self._network, public, options, single=self._single)

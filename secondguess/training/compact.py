@@ -58,11 +58,12 @@ def advantages(rewards: Floats) -> Floats:
 
 class Trainer:
     def __init__(self, plan: TrainingPlan) -> None:
-        self.plan, self.world = plan, plan.make_world()
-        if not isinstance(self.world, GridWorld):
+        world = plan.make_world()
+        if not isinstance(world, GridWorld):
             raise InputError(
                 f"The compact proposer is for grid-world only. For {plan.world}, use --proposer local:NAME."
             )
+        self.plan, self.world = plan, world
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self._seed(0))

@@ -22,7 +22,7 @@ TrainingTask = Literal["hypotheses", "questions"]
 
 
 class Proposer(Protocol):
-    """Gives a belief in a single pass. `calls` counts its passes."""
+    """Gives a belief in a single pass. `calls` is how many calls of a language model that takes."""
 
     calls: int
 
