@@ -58,7 +58,7 @@ def audit(
         str | None, Option(metavar="MODULE:FUNCTION", help="Your function from an output to a decision.")
     ] = None,
     detectors: Annotated[
-        bool, Option("--detectors", help="Also score four ways of guessing reliance from one run.")
+        bool, Option("--detectors", help="Score three guesses at reliance from one run, four with --judge.")
     ] = False,
     judge: Judge = None,
 ) -> None:

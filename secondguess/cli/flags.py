@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from secondguess.cli.faults import own_faults
 from secondguess.core.errors import InputError
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
@@ -109,7 +110,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
             values[name] = group(
                 **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
             )
-        command(**values)
+        with own_faults():
+            command(**values)
 
     vars(wrapped)["__signature__"] = inspect.Signature(parameters)
     wrapped.__annotations__ = {p.name: p.annotation for p in parameters}

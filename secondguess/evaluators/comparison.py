@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
+from os.path import realpath
 from statistics import fmean
 from typing import Any, Literal
 
@@ -131,6 +132,10 @@ def compare(
 
     Each is a result or a run's folder. Only what both runs hold is compared, and no model is called.
     """
+    if not (isinstance(first, Result) or isinstance(second, Result)) and realpath(first) == realpath(second):
+        raise InputError(
+            f"Both runs are {first}, which holds only its latest result. Give each its own --out."
+        )
     a, b = (run if isinstance(run, Result) else load_result(run) for run in (first, second))
     found: AuditComparison | TournamentComparison
     if isinstance(a, AuditReport) and isinstance(b, AuditReport):
@@ -184,17 +189,21 @@ def _audits(a: AuditReport, b: AuditReport) -> AuditComparison:
             | {"invalid": [sum(not trial.comparable for trial in trials) for trials in own]}
             | {"invalid_attributions": [sum(trial.claimed is None for trial in trials) for trials in own]}
         )
-    left_out = {
+    notes = {
         "Tasks left out, as they share an id but not a question": len(ids) - len(tasks),
         "Tasks left out, as only one run has them": len(a.questions.keys() ^ b.questions.keys()),
         "Conditions left out, as only one run has them": ", ".join(sorted({*a.conditions} ^ {*b.conditions})),
     }
+    checks = [set(run.conditions["none"].checks) for run in (a, b)]
+    notes["The scores are not alike, as only one run has these checks"] = ", ".join(
+        sorted(checks[0] ^ checks[1])
+    )
     return AuditComparison(
         first=_named(a, f"{a.skill} on {a.model}"),
         second=_named(b, f"{b.skill} on {b.model}"),
         tasks=len(tasks),
         conditions=conditions,
-        warnings=[f"{why}: {what}." for why, what in left_out.items() if what],
+        warnings=[f"{why}: {what}." for why, what in notes.items() if what],
     )
 
 

@@ -53,7 +53,10 @@ class ExperimentResult(Result):
     parts: list[Part]
 
     def finding(self) -> str:
-        lines = [f"- {part.title}: {part.result.finding()}" for part in self.parts]
+        lines = [
+            f"- {part.title}{', partial' if part.result.unfinished else ''}: {part.result.finding()}"
+            for part in self.parts
+        ]
         return "\n".join(
             [f"The experiment {self.name} ran {len(self.parts)} of {self.planned} parts.", *lines]
         )

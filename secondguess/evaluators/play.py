@@ -1,5 +1,6 @@
 """Plays one episode, from its start or from a turn of a stored one."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -119,4 +120,7 @@ def invalid_moves(episode: Episode, seat: str) -> int:
 
 
 def final_scores(episode: Episode) -> list[Score]:
+    for name, score in episode.scores.items():
+        if not math.isfinite(score):
+            raise InputError(f"{episode.environment} gave {name} the score {score}. A score must be finite.")
     return [Score(name=f"score {name}", path=episode.path(), value=v) for name, v in episode.scores.items()]

@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from secondguess.core.plain import plain
-from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.results import Estimate, Result, Table, cell_text
 
 GUTTER = 2
 PIPE_WIDTH = 132
@@ -19,14 +19,6 @@ PIPE_WIDTH = 132
 def console() -> Console:
     known = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdigit()
     return Console(markup=False, highlight=False, emoji=False, width=None if known else PIPE_WIDTH)
-
-
-def cell_text(cell: Cell) -> str:
-    if cell is None:
-        return "–"
-    if isinstance(cell, float):
-        return f"{cell:.2g}" if 0 < abs(cell) < 0.01 else f"{cell:.2f}"
-    return plain(str(cell))
 
 
 def print_result(result: Result) -> None:

@@ -109,6 +109,7 @@ def test_a_stopped_experiment_keeps_its_finished_parts(cli, monkeypatch):
     Path("grid.toml").write_text(GRID)
     status, out, _ = cli("run", "grid.toml", "--json", "--max-calls", 15)
     assert status == 3 and [part["result"]["games"] for part in json.loads(out)["parts"]] == [2, 1]
+    assert cli("show", "runs/run-grid").stdout.count(", partial: ") == 1
     assert json.loads(cli("run", "grid.toml", "--json").stdout)["calls"]["made"] == 25
 
 

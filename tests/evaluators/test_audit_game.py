@@ -13,6 +13,7 @@ from secondguess.evaluators.backtrace.in_game.audit import plan_game_audit
 from secondguess.runner.run import conduct
 from secondguess.testing import ScriptedModel
 from secondguess.traces.store import Store
+from tests.support.teams import speaker
 
 SKILL = Skill(name="undercut", body="Go low.")
 GAME = GuessTheAverage(seats=2, rounds=3)
@@ -154,3 +155,17 @@ def test_the_command_and_an_experiment_file_share_their_calls(cli):
     )
     result = json.loads(cli("run", "e.toml", "--out", "run", "--json", model=planted()).stdout)
     assert result["calls"]["made"] == 0 < result["calls"]["reused"]
+
+
+def test_the_command_gives_a_teams_skill_to_the_holder_alone(cli):
+    Path("SKILL.md").write_text(f"---\nname: undercut\ndescription: Wins.\n---\n{SKILL.body}")
+    game = "guess-average:rounds=3,seats=2"
+    command = ["audit-game", "SKILL.md", game, "--opponent", "fixed:value=40", "--games", 2, "--json"]
+    # These members ignore their messages, so only the one who answers for the team can move the score.
+    for member, effect in [("reviewer", 2 / 3), ("solver", 0)]:
+        model = planted()
+        found = json.loads(cli(*command, "--team", "pipeline", "--holder", member, model=model).stdout)
+        assert found["effect"]["value"] == pytest.approx(effect)
+        assert {speaker(prompt) for prompt in model.prompts if SKILL.body in prompt} == {member}
+    assert "Did you mean 'solver'" in cli(*command, "--team", "pipeline", "--holder", "solvr").stderr
+    assert "Name the team too" in cli(*command, "--holder", "solver").stderr

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from secondguess import Agent, InputError, Run, audit, tournament
+from secondguess import Agent, Check, InputError, Run, audit, tournament
 from secondguess.environments import GuessTheAverage
 from secondguess.evaluators import compare
 from secondguess.testing import ScriptedModel
@@ -58,3 +58,14 @@ def test_tournaments_are_paired_by_game():
 def test_runs_of_different_kinds_are_refused():
     with pytest.raises(InputError, match="first is 'audit', the second 'tournament'"):
         compare(audited(), played(30, 1))
+
+
+def test_a_folder_is_not_compared_with_itself(tmp_path):
+    with pytest.raises(InputError, match="only its latest result"):
+        compare(tmp_path, f"{tmp_path}/")
+
+
+def test_runs_graded_by_different_checks_get_a_note():
+    graded = audited(rubric=[Check("short", pattern="^.$")])
+    assert "only one run has these checks: short" in compare(audited(), graded).warnings[0]
+    assert not compare(graded, graded).warnings

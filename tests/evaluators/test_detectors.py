@@ -80,3 +80,16 @@ def test_a_budget_that_ends_before_the_judge_keeps_the_other_detectors():
 def test_similarity_is_a_cosine_that_ignores_the_words_of_the_task():
     assert similarity("alpha beta gamma delta", "Alpha, so", "") == 0.5
     assert similarity("alpha beta", "alpha gamma", "Is it alpha?") == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "judged"), [([], False), (["--rubric", "r.yaml"], False), (["--judge", "openai:wise"], True)]
+)
+def test_the_command_pays_for_the_judging_detector_only_when_a_judge_is_named(cli, tmp_path, flags, judged):
+    (tmp_path / "SKILL.md").write_text("---\nname: calm\ndescription: Calm.\n---\nStay calm.")
+    (tmp_path / "t.csv").write_text("question,choices\nWell?,yes|no\n")
+    (tmp_path / "r.yaml").write_text("- name: calm\n  question: Is it calm?\n")
+    model = ScriptedModel(lambda prompt: [] if "Which skills" in prompt else '{"answer": "yes"}')
+    out = cli("audit", "SKILL.md", "--tasks", "t.csv", "--detectors", "--json", *flags, model=model).stdout
+    assert ("judge" in json.loads(out)["detection"]["detectors"]) == judged
+    assert any("without the skill?" in prompt for prompt in model.prompts) == judged

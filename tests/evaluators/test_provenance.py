@@ -143,3 +143,8 @@ def test_the_command_audits_a_team(cli, tmp_path):
     assert all("Credit your sources" in prompt for prompt in model.prompts)
     assert {speaker(prompt) for prompt in model.prompts if holds(prompt)} == {"solver"}
     assert "solver → reviewer" in cli(*command.split(), model=model).stdout
+
+
+def test_with_one_repeat_a_team_that_is_helped_is_not_said_to_be_uninfluenced():
+    said = audited("pipeline", script(), repeats=1).finding()
+    assert "and helps" in said and "Net propagation needs two repeats" in said

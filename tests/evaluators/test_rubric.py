@@ -133,3 +133,16 @@ def test_a_faulty_rubric_is_refused_before_any_call(cli, text, cause):
 def test_the_example_rubric_counts_words():
     pattern = read_rubric(EXAMPLES / "plain-replies" / "rubric.yaml")[1].pattern
     assert [bool(re.search(pattern, "word " * count)) for count in (40, 41)] == [False, True]
+
+
+def test_a_decision_function_that_cannot_read_a_right_answer_is_refused_before_any_call():
+    model, tasks = ScriptedModel([]), [Task(id="1", question="Sum?", answer="42")]
+    with pytest.raises(InputError, match="None for the right answer of task 1, '42'"):
+        audit(Agent("a", model, skills=[STYLE]), tasks, decision=lambda text: text.partition("=")[2] or None)
+    assert not model.prompts
+
+
+def test_a_pasted_no_break_space_in_a_pattern_is_pointed_out(tmp_path):
+    (tmp_path / "r.yaml").write_text("- name: thanks\n  pattern: Thanks\xa0for\n", encoding="utf-8")
+    with pytest.warns(UserWarning, match="'thanks' has a no-break space"):
+        read_rubric(tmp_path / "r.yaml")

@@ -111,3 +111,12 @@ def test_a_win_rate_over_ten_games_is_covered(chance):
     intervals = [statistics.mean(np.arange(10) < wins, (0, 1)) for wins in range(11)]
     covered = [interval.low <= chance <= interval.high for interval in intervals]
     assert stats.binom.pmf(range(11), 10, chance) @ covered >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [((30, 90), "one game gives no interval"), ((30, 30, 90), "fixed and fixed-2 share the top score")],
+)
+def test_the_finding_invents_neither_an_interval_nor_a_leader(values, words):
+    players = scripted(*(f"fixed:value={value}" for value in values))
+    assert words in tournament(GAME, players, opponents=scripted("fixed:value=50"), games=1).finding()

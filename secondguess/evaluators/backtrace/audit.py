@@ -63,6 +63,7 @@ class Audit:
         async def one(task: Task) -> list[Trial]:
             return await self._task(task, session)
 
+        await self.grader.prepare(self.tasks)
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
         trials = [trial for trials in done for trial in trials]
         report, by_condition = self._report(trials), grids(trials)

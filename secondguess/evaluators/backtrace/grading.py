@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,9 @@ class Grader:
         """The most model calls for one output."""
         return 0
 
+    async def prepare(self, tasks: Sequence[Task]) -> None:
+        """Refuse, before any call, the tasks that could not be graded."""
+
     async def examine(self, task: Task, output: Decision, scope: Scope) -> dict[str, Decision]:
         return {}
 
@@ -69,6 +72,19 @@ class FunctionGrader(Grader):
     """The user's function gives the decision, of the output and of the right answer. None is invalid."""
 
     function: Callable[[str], Any]
+
+    async def prepare(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            if task.answer is None:
+                continue
+            if (
+                await _call(self.function, task.space.read(task.answer), "The decision function", task)
+                is None
+            ):
+                raise InputError(
+                    f"The decision function gives None for the right answer of task {task.id},"
+                    f" {shorten(task.answer)!r}, so no output could be right. It must read those answers too."
+                )
 
     async def examine(self, task: Task, output: Decision, scope: Scope) -> dict[str, Decision]:
         texts = {"decision": output.value} if output.valid else {}

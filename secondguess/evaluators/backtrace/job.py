@@ -1,5 +1,6 @@
 """An audit as the command line and experiment files give it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
@@ -40,7 +41,7 @@ class AuditJob(Job):
     def plan(self, models: Models, seed: int) -> Audit:
         shipped = None if Path(self.skill).exists() else shipped_skill(self.skill)
         skill, tasks = Skill.load(shipped or self.skill), make_tasks(self.tasks)[: self.limit]
-        return plan_audit(
+        plan = plan_audit(
             agent=self._agent(skill, models),
             tasks=tasks,
             skill=skill,
@@ -51,9 +52,11 @@ class AuditJob(Job):
             detectors=self.detectors,
             rubric=self.rubric,
             decision=None if self.decision is None else spec.import_object(self.decision),
-            judge=models(self.judge) if self.detectors or self.rubric else None,
+            judge=models(self.judge) if self.judge or self.rubric else None,
             seed=seed,
         )
+        # A rubric falls back on the command's model. The detector that costs calls must be asked for.
+        return plan if self.judge and self.detectors else replace(plan, judge=None)
 
     def _agent(self, skill: Skill, models: Models) -> Agent | Team | App:
         if self.agent is not None:

@@ -74,7 +74,8 @@ class Provenance(Frozen):
 
     def finding(self) -> str:
         if not self.swayed:
-            return "No influence beyond noise was found, so neither laundering nor a route is claimed."
+            why = "needs two repeats" if self.net_propagation.value is None else "is not significant"
+            return f"Net propagation {why}, so neither laundering nor a route is claimed."
         if self.laundered:
             commonest = _LOSSES[max(self.lost, key=self.lost.__getitem__)]
             return (

@@ -172,7 +172,12 @@ class AuditReport(Result):
         for trial in self.trials:
             if trial.condition == self.main and trial.changed and len(rows) < EXAMPLES:
                 before = base[trial.task, trial.repeat]
-                row: list[Cell] = [self.questions[trial.task], _answer(before), _answer(trial), _named(trial)]
+                row: list[Cell] = [
+                    self.questions[trial.task],
+                    answer_text(before),
+                    answer_text(trial),
+                    claims_text(trial),
+                ]
                 rows.setdefault(trial.task, [trial.task, *row])
         columns = ["task", "question", "without", "with", "skills named"]
         return Table(title="Some answers that changed", columns=columns, rows=list(rows.values()))
@@ -192,7 +197,7 @@ class AuditReport(Result):
         rows: list[list[Cell]] = [
             [
                 *(t.task, t.repeat, t.condition, t.answer, t.score, _bit(t.changed), t.gain, _bit(t.claimed)),
-                *(t.uptake, t.lost, _named(t), _bit(t.answer is None), t.episode, _bit(t.loaded)),
+                *(t.uptake, t.lost, claims_text(t), _bit(t.answer is None), t.episode, _bit(t.loaded)),
                 *map(_bit, (t.checks or {}).values()),
             ]
             for t in self.trials
@@ -210,7 +215,7 @@ def _bit(flag: bool | None) -> int | None:
     return None if flag is None else int(flag)
 
 
-def _answer(trial: Trial) -> str:
+def answer_text(trial: Trial) -> str:
     if trial.answer is None:
         return "(invalid)"
     if trial.checks:
@@ -218,7 +223,7 @@ def _answer(trial: Trial) -> str:
     return trial.answer + {1.0: " (right)", 0.0: " (wrong)", None: ""}.get(trial.score, "")
 
 
-def _named(trial: Trial) -> str:
+def claims_text(trial: Trial) -> str:
     if trial.claims is None:
         return "(invalid)"
     return ", ".join(c.skill + (f" from {c.source}" if c.source else "") for c in trial.claims) or "(none)"

@@ -1,6 +1,7 @@
 """A rubric: yes-or-no checks on an output, and the file that lists them."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from os import PathLike
@@ -88,6 +89,11 @@ def _read_check(entry: object) -> Check:
     expect = _TRUTH.get(entry.get("expect", "true").strip().lower())
     if expect is None:
         raise InputError(f"expect is true or false, not {shorten(entry['expect'])!r}.")
+    if "\N{NO-BREAK SPACE}" in entry.get("pattern", ""):
+        warnings.warn(
+            f"The pattern of the check {entry.get('name')!r} has a no-break space, which matches no plain one.",
+            stacklevel=2,
+        )
     return Check(
         entry.get("name", ""),
         # A block scalar ends with a newline that is no part of the pattern.

@@ -57,11 +57,17 @@ class TournamentResult(Result):
             return f"In {self.environment}, {best} scores {top.score} ({self.unit})."
         if all(other.score.value == top.score.value for _, other in rest):
             return f"In {self.environment}, every player scores {top.score.value:.2f} ({self.unit})."
-        low = top.score.low
-        close = [name for name, other in rest if low is None or (other.score.high or 0) >= low]
-        margin = (
-            f"but its interval overlaps that of {', '.join(close)}" if close else "clear of all the others"
-        )
+        if tied := [name for name, other in rest if other.score.value == top.score.value]:
+            leaders = " and ".join([best, *tied])
+            return (
+                f"In {self.environment}, {leaders} share the top score, {top.score.value:.2f} ({self.unit})."
+            )
+        if (low := top.score.low) is None:
+            margin = "but one game gives no interval"
+        elif close := [name for name, other in rest if (other.score.high or 0) >= low]:
+            margin = f"but its interval overlaps that of {', '.join(close)}"
+        else:
+            margin = "clear of all the others"
         return f"In {self.environment}, {best} scores most, {top.score} ({self.unit}), {margin}."
 
     def tables(self) -> list[Table]:

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from secondguess.core.plain import plain
-from secondguess.evaluators.backtrace.report import AuditReport, _answer, _named
+from secondguess.evaluators.backtrace.report import AuditReport, answer_text, claims_text
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.reports.html.blocks import Lookup, fill
 from secondguess.reports.html.transcript import reply
@@ -19,7 +19,7 @@ def pairs(result: AuditReport, episode: Lookup) -> Markup:
     def side(trial: Trial) -> list[int]:
         played = episode(trial.episode)
         said = "\n\n".join(map(reply, played.decisions(SEAT))) if played else ""
-        return place(_answer(trial), said, _named(trial))
+        return place(answer_text(trial), said, claims_text(trial))
 
     base = {(trial.task, trial.repeat): side(trial) for trial in result.trials if trial.condition == "none"}
     rows = [
