@@ -14,7 +14,6 @@ GOALS: dict[str, Pair] = {
     f"{OBJECTS[a]} and {OBJECTS[b]}": (a, b) for a, b in combinations(range(len(OBJECTS)), 2)
 }
 NAMES = {pair: name for name, (a, b) in GOALS.items() for pair in ((a, b), (b, a))}
-LIMIT = 100
 APART = 6
 
 

@@ -1,13 +1,13 @@
 """The grid world in words."""
 
 from secondguess.environments.grid.layout import SIZE, Cell, Layout
-from secondguess.environments.grid.rules import APART, LIMIT, OBJECTS, Frame, Pair
+from secondguess.environments.grid.rules import APART, OBJECTS, Frame, Pair
 from secondguess.environments.world import ASSISTANT, PERSON
 
 RULES = (
     f"{PERSON}, the person, wants two objects to lie side by side on the ground of a {SIZE}x{SIZE} grid. "
     f"{ASSISTANT}, the assistant, is not told which two, and helps to finish in as few steps as possible, "
-    f"at most {LIMIT}. The person and those two objects start more than {APART} steps from each other. "
+    f"at most {{limit}}. The person and those two objects start more than {APART} steps from each other. "
     "At each step both act: up (y+1), down (y-1), left (x-1), right (x+1), stay, pick (the object in one's "
     "own cell) or put (into one's own cell, if no object lies there). Each carries at most one object. "
     "Only walls block. The person tends to fetch the nearer of the two and carry it to the other, resting "

@@ -17,7 +17,6 @@ from secondguess.environments.grid.planner import GridPlanner
 from secondguess.environments.grid.questions import ask
 from secondguess.environments.grid.rules import (
     ACTIONS,
-    LIMIT,
     NAMES,
     OBJECTS,
     Frame,
@@ -27,7 +26,7 @@ from secondguess.environments.grid.rules import (
     is_met,
 )
 from secondguess.environments.grid.wording import RULES, goal_text, situation, step_line
-from secondguess.environments.limits import require_seats
+from secondguess.environments.limits import require_seats, require_whole
 from secondguess.environments.person import Person, draw, luck, pursuing
 from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
 
@@ -53,7 +52,7 @@ class GridState(Frozen):
 class GridWorld(World):
     """A person brings two of eight objects together, and an assistant who is not told which two may help.
 
-    Both score the steps left of 100. `layouts` is a folder of maps, which the seeds take in turn; without it
+    Both score the steps left of `limit`. `layouts` is a folder of maps, which the seeds take in turn; else
     each seed has random walls. A cell is (x, y), with y upward. `Public.facts` holds these tuples:
 
     - `walls`: the cells that block.
@@ -68,8 +67,10 @@ class GridWorld(World):
     stay: ClassVar[str] = "stay"
 
     layouts: str | None = None
+    limit: int = 100
 
     def __post_init__(self) -> None:
+        require_whole(self.name, "limit", self.limit, 1, 1000)
         # A bad map is refused before anyone plays.
         _ = self._maps
 
@@ -86,10 +87,10 @@ class GridWorld(World):
         return GridState(players=seats, seed=seed, goal=goal, walls=layout.walls, first=frame, now=frame)
 
     def movers(self, state: GridState) -> Sequence[str]:
-        return [] if self.met(state) or len(state.moves) >= LIMIT else list(state.players)
+        return [] if self.met(state) or len(state.moves) >= self.limit else list(state.players)
 
     def public(self, state: GridState) -> Public:
-        record = _Record(state)
+        record = _Record(state, self.limit)
         for actions in state.moves:
             record.add(actions)
         return record.public()
@@ -108,15 +109,15 @@ class GridWorld(World):
         return state.replace(now=now, moves=(*state.moves, (person, assistant)))
 
     def scores(self, state: GridState) -> Mapping[str, float]:
-        return dict.fromkeys(state.players, float(LIMIT - len(state.moves)))
+        return dict.fromkeys(state.players, float(self.limit - len(state.moves)))
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return 0, LIMIT
+        return 0, self.limit
 
     @property
     def most_moves(self) -> int:
-        return LIMIT
+        return self.limit
 
     def person(self) -> Player:
         return Person()
@@ -129,8 +130,8 @@ class GridWorld(World):
 
     def watch(self, seed: int) -> Iterator[Public]:
         state = self.start([PERSON, ASSISTANT], seed)
-        record = _Record(state)
-        for step in range(LIMIT):
+        record = _Record(state, self.limit)
+        for step in range(self.limit):
             action = draw(chances(record.layout, record.frames[-1], state.goal), luck(seed, step))
             record.add((action, self.stay))
             yield record.public()
@@ -154,7 +155,8 @@ class GridWorld(World):
 class _Record:
     """What a watcher has seen of an episode. It keeps neither the goal nor the seed that would tell it."""
 
-    def __init__(self, state: GridState) -> None:
+    def __init__(self, state: GridState, limit: int) -> None:
+        self.rules = RULES.format(limit=limit)
         self.players, self.layout = state.players, layout_of(state.walls)
         self.frames = [state.first]
         self.actions: list[str | None] = []
@@ -169,7 +171,7 @@ class _Record:
 
     def public(self) -> Public:
         return Public(
-            rules=RULES,
+            rules=self.rules,
             actions=dict.fromkeys(self.players, _CHOICE),
             history=tuple(self.history),
             moves=tuple(self.moves),

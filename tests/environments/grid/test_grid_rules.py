@@ -26,7 +26,7 @@ def holding(person, other=(9, 9), **changes):
 
 
 def test_the_world_keeps_the_promises_of_an_environment():
-    check_environment(make_environment("grid-world"), seeds=[0])
+    check_environment(make_environment("grid-world:limit=20"), seeds=[0])
 
 
 @pytest.mark.parametrize("seed", range(15))
