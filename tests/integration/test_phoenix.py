@@ -86,7 +86,7 @@ def test_phoenix_holds_the_kinds_parents_and_tokens(export, run):
     assert {(span["name"].split()[0], span["span_kind"]) for span in spans.values()} == {
         ("invoke_workflow", "CHAIN"),
         ("invoke_agent", "AGENT"),
-        ("reason", "CHAIN"),
+        ("answer", "CHAIN"),
         ("attribution", "CHAIN"),
         ("chat", "LLM"),
     }
