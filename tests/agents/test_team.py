@@ -7,6 +7,7 @@ from secondguess.graphs import KLevel
 from secondguess.graphs.organisations import ROLES
 from secondguess.models.model import Model
 from secondguess.testing import ScriptedModel
+from tests.support.games import short
 from tests.support.server import Server, error
 from tests.support.stand_in import serve_legal_answers
 from tests.support.teams import SKILL, heard, script, speaker, tasks, team
@@ -89,8 +90,7 @@ def test_a_faulty_organisation_is_refused(edges, cause):
 @pytest.mark.parametrize("game", ENVIRONMENTS)
 def test_a_team_takes_a_seat_in_any_game(game, kind, monkeypatch):
     serve_legal_answers(monkeypatch)
-    short = {"guess-average": "guess-average:rounds=2", "survival-auction": "survival-auction:days=2"}
-    environment = make_environment(short.get(game, game))
+    environment = short(game)
     players = make_players([kind, *["direct"] * (environment.seats - 1)], lambda name: Model("openai:any"))
     result = play(environment, players)
     assert result.invalid[kind] == 0

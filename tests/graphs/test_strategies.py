@@ -8,16 +8,15 @@ from pydantic import create_model
 from secondguess import Agent, InputError, Task, graphs, play
 from secondguess.core.actions import Structured
 from secondguess.core.sampling import sample
-from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
+from secondguess.environments.catalogue import ENVIRONMENTS
 from secondguess.graphs import Direct, KLevel, Persona, PredictiveChainOfThought, Refine, Reflect
 from secondguess.graphs.catalogue import STRATEGIES, make_strategy
 from secondguess.graphs.pcot import _Forecast
 from secondguess.testing import ScriptedModel
 from tests.graphs.draw import PAGE, redrawn
 from tests.graphs.scripts import decide, predicted, table
+from tests.support.games import short
 from tests.support.stand_in import serve_legal_answers
-
-SHORT = {"guess-average": ":rounds=2", "survival-auction": ":days=2"}
 
 
 @pytest.mark.parametrize("game", [*ENVIRONMENTS, "task"])
@@ -27,7 +26,7 @@ def test_every_strategy_plays_every_environment(name, game, monkeypatch):
     if game == "task":
         environment, seats = Task(id="t", question="Which?", choices=("red", "blue"), answer="red"), 1
     else:
-        environment = make_environment(game + SHORT.get(game, ""))
+        environment = short(game)
         seats = environment.seats
     rivals = [Agent(f"rival-{seat}", "openai:any") for seat in range(1, seats)]
     result = play(environment, [Agent("me", "openai:any", strategy=make_strategy(name)), *rivals])

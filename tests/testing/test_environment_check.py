@@ -13,10 +13,12 @@ from secondguess.environments import Negotiation
 from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
 from secondguess.testing import check_environment
 
+LIMITS = {"grid-world": ":limit=12", "household": ":limit=12"}
+
 
 @pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_every_shipped_environment_passes(name):
-    assert check_environment(make_environment(name)) is None
+    assert check_environment(make_environment(name + LIMITS.get(name, ""))) is None
 
 
 @pytest.mark.parametrize("options", [{}, {"answer": "4"}, {"choices": ("3", "4"), "answer": "4"}])

@@ -5,8 +5,6 @@ from functools import lru_cache
 from secondguess.environments.household import flat
 from secondguess.environments.household.flat import COPIES, KINDS, ROOMS, View, counted, located
 
-LIMIT = 100
-
 RULES = (
     "A person (Player 1) and an assistant (Player 2) share a flat whose rooms stand in a row. The person "
     "wants one place to hold certain objects and no others: tableware on the kitchen table or in the "
@@ -14,7 +12,7 @@ RULES = (
     f"The assistant is not told the goal. There are {COPIES} of each object: {', '.join(KINDS)}. In a step, "
     "each may wait, walk to the next room or to furniture in the same room, open the container there, take "
     "an object from there, or put one there. Each carries one object at most. A closed container hides what "
-    f"it holds from both. Meet the goal in as few steps as you can, and within {LIMIT}."
+    "it holds from both. Meet the goal in as few steps as you can, and within {limit}."
 )
 
 _WHO = ("the person", "the assistant")

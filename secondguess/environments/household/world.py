@@ -15,8 +15,8 @@ from secondguess.environments.household.flat import ROOMS, WAIT, Stock, View, af
 from secondguess.environments.household.goals import GOALS, PRIOR, as_goal
 from secondguess.environments.household.planner import HouseholdPlanner
 from secondguess.environments.household.questions import ask
-from secondguess.environments.household.wording import LIMIT, RULES, deed, goal_text, situation
-from secondguess.environments.limits import require_seats
+from secondguess.environments.household.wording import RULES, deed, goal_text, situation
+from secondguess.environments.limits import require_seats, require_whole
 from secondguess.environments.person import Person, draw, luck, pursuing
 from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
 
@@ -48,7 +48,7 @@ class HouseholdState(Frozen):
 class Household(World):
     """A person gathers objects at one place in a flat, and an assistant who is not told which may help.
 
-    Both score the steps left of 100. `Public.facts` holds:
+    Both score the steps left of `limit`. `Public.facts` holds:
 
     - `views`: a `View` for the start and one after each step, with the fields `rooms`, `contents` (None for
       a closed container), `at` and `holds`.
@@ -60,6 +60,11 @@ class Household(World):
     unit: ClassVar[str] = "steps left"
     stay: ClassVar[str] = WAIT
 
+    limit: int = 100
+
+    def __post_init__(self) -> None:
+        require_whole(self.name, "limit", self.limit, 1)
+
     def start(self, players: Sequence[str], seed: int) -> HouseholdState:
         require_seats(self.name, 2, players, adjustable=False)
         first, stock = furnish(random.Random(f"household flat {seed}"))
@@ -69,13 +74,13 @@ class Household(World):
         )
 
     def movers(self, state: HouseholdState) -> Sequence[str]:
-        return [] if self.met(state) or len(state.moves) >= LIMIT else list(state.players)
+        return [] if self.met(state) or len(state.moves) >= self.limit else list(state.players)
 
     def public(self, state: HouseholdState) -> Public:
         views, history = _replay(state.first, state.stock, state.moves)
         person, assistant = state.players
         return Public(
-            rules=RULES,
+            rules=RULES.format(limit=self.limit),
             actions={player: self.action(state, player) for player in state.players},
             history=history,
             moves=[
@@ -100,15 +105,15 @@ class Household(World):
         return state.replace(moves=(*state.moves, (person, assistant)))
 
     def scores(self, state: HouseholdState) -> Mapping[str, float]:
-        return dict.fromkeys(state.players, float(LIMIT - len(state.moves)))
+        return dict.fromkeys(state.players, float(self.limit - len(state.moves)))
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return 0, LIMIT
+        return 0, self.limit
 
     @property
     def most_moves(self) -> int:
-        return LIMIT
+        return self.limit
 
     def person(self) -> Player:
         return Person()

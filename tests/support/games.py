@@ -1,0 +1,14 @@
+"""Each environment at a length that tests can afford."""
+
+from secondguess.environments.catalogue import make_environment
+
+SHORT = {
+    "guess-average": "guess-average:rounds=2",
+    "survival-auction": "survival-auction:days=2",
+    "grid-world": "grid-world:limit=3",
+    "household": "household:limit=3",
+}
+
+
+def short(name):
+    return make_environment(SHORT.get(name, name))
