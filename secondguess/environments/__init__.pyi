@@ -16,6 +16,8 @@ from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler
 from .scripted import LastTarget as LastTarget
 from .scripted import Level as Level
+from .sotopia.library import load_sotopia as load_sotopia
+from .sotopia.world import Sotopia as Sotopia
 from .suites.catalogue import make_tasks as make_tasks
 from .suites.catalogue import shipped_skill as shipped_skill
 from .survival_auction import SurvivalAuction as SurvivalAuction

@@ -12,6 +12,7 @@ ENVIRONMENTS = {
     "negotiation": "secondguess.environments.negotiation:Negotiation",
     "household": "secondguess.environments.household.world:Household",
     "grid-world": "secondguess.environments.grid.world:GridWorld",
+    "sotopia": "secondguess.environments.sotopia.world:Sotopia",
 }
 
 SCRIPTED = {

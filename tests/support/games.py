@@ -3,6 +3,7 @@
 from secondguess.environments.catalogue import make_environment
 
 SHORT = {
+    "sotopia": "sotopia:turns=3",
     "guess-average": "guess-average:rounds=2",
     "survival-auction": "survival-auction:days=2",
     "grid-world": "grid-world:limit=3",

@@ -1,0 +1,1 @@
+"""SOTOPIA: two characters, a scenario and a private goal each."""
