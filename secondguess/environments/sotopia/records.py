@@ -88,6 +88,13 @@ class Scenario(Frozen):
         """The goal as its owner reads it."""
         return read_by(self.agent_goals[seat], seat)
 
+    @model_validator(mode="after")
+    def _goals_are_seen(self) -> Self:
+        for seat in (0, 1):
+            if not self.goal(seat):
+                raise ValueError(f"the goal of agent_{seat} holds nothing that its owner may read")
+        return self
+
 
 class Pairing(Frozen):
     """A scenario with its two characters, in seat order. The `story` of their past is for the judge alone."""

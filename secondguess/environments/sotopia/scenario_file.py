@@ -77,7 +77,7 @@ def _role(scenario: str, place: int, entry: object) -> _Role:
     name = fields.pop("name")
     if not isinstance(name, str):
         raise InputError(f"the name of {who} must be text.")
-    first, _, last = name.strip().partition(" ")
+    first, _, last = " ".join(name.split()).partition(" ")
     try:
         return _Role(id=f"{scenario}-{place}", first_name=first, last_name=last, **fields)
     except ValidationError as error:
