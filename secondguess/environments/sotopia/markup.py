@@ -47,7 +47,7 @@ def passages(text: str) -> Iterator[Passage]:
         elif viewer is not None and viewer not in _VIEWERS:
             raise _broken(f"the viewer {shorten(viewer, 40)!r} is not one of {', '.join(_VIEWERS)}")
         elif not empty:
-            enclosing.append((opened, seats & _VIEWERS.get(viewer, SEATS)))
+            enclosing.append((opened, seats & _VIEWERS[viewer] if viewer else seats))
     if len(enclosing) > 1:
         raise _broken(f"<{enclosing[-1][0]}> is never closed")
 
