@@ -12,6 +12,7 @@ from secondguess.cli import (
     compare,
     export,
     games,
+    judge,
     listing,
     mindzero,
     report,
@@ -31,6 +32,7 @@ app = typer.Typer(
 for command in (audit.audit, games.play, games.tournament, games.run, show.show, export.export):
     app.command()(command)
 app.command("audit-game")(audit_game.audit_game)
+app.command()(judge.judge)
 app.command()(report.report)
 app.command()(vary.vary)
 app.command()(compare.compare)

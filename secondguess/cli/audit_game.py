@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from secondguess.cli.flags import ModelFlags, RunFlags, with_flags
+from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.games import Environment
 from secondguess.cli.output import perform
 
@@ -32,6 +32,7 @@ def audit_game(
     holder: Annotated[
         str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
     ] = None,
+    judge: Judge = None,
 ) -> None:
     """Find out if a skill changes an agent's moves in a game, and if it raises the score."""
     from secondguess.evaluators.backtrace.in_game.job import GameAuditJob
@@ -46,6 +47,7 @@ def audit_game(
         games=games,
         repeats=repeats,
         every_turn=every_turn,
+        judge=judge,
     ).plan(models.read, flags.seed)
     first = plan.games[0]
     perform(

@@ -20,6 +20,9 @@ def export(
     ] = None,
     otlp_json: Annotated[Path | None, Option(metavar="FILE", help="Write the traces as OTLP JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the result's rows as CSV.")] = None,
+    sotopia: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the episodes in SOTOPIA's format.")
+    ] = None,
     content: Annotated[bool, Option("--content", help="Put prompts and replies on the spans.")] = False,
 ) -> None:
     """Send a run's traces to a collector, or write its traces or rows to a file.
@@ -31,7 +34,7 @@ def export(
     from secondguess.traces.phoenix import Phoenix, annotations
     from secondguess.traces.store import Store
 
-    sending = bool(otlp) or not (phoenix or otlp_json or csv)
+    sending = bool(otlp) or not (phoenix or otlp_json or csv or sotopia)
     if sending and not (otlp or settings.endpoint()):
         raise InputError("Say where to export: --otlp URL, --phoenix URL, --otlp-json FILE or --csv FILE.")
     if (sending or phoenix) and settings.disabled():
@@ -45,6 +48,13 @@ def export(
             with writing(csv, "utf-8-sig") as file:
                 count = write_csv(load_result(run), file)
             say(f"Wrote {count} rows to {csv}.")
+        if sotopia:
+            from secondguess.evaluators.sotopia.conversation import stored_conversations
+            from secondguess.evaluators.sotopia.episode_file import write_episodes
+
+            with writing(sotopia) as file:
+                count = write_episodes(stored_conversations(run), file)
+            say(f"Wrote {count} episodes to {sotopia}.")
         if otlp_json:
             with writing(otlp_json) as file:
                 count = traces.write_json(traces.stored_spans(store, content=content), file)

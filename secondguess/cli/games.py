@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from secondguess.cli.flags import ModelFlags, RunFlags, with_flags
+from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.output import perform, say
 from secondguess.core.spec import parse
 
@@ -21,6 +21,7 @@ def play(
     players: Annotated[list[str], Argument(metavar="PLAYER...", help="One a seat, such as k-level:k=3.")],
     models: ModelFlags,
     flags: RunFlags,
+    judge: Judge = None,
 ) -> None:
     """Play one game, with a live transcript."""
     from secondguess.agents.catalogue import Alias
@@ -28,7 +29,7 @@ def play(
     from secondguess.core.protocols import seat_names
     from secondguess.evaluators.jobs import PlayJob
 
-    plan = PlayJob(environment=environment, players=players).plan(models.read, flags.seed, say)
+    plan = PlayJob(environment=environment, players=players, judge=judge).plan(models.read, flags.seed, say)
     # The transcript tells a person the history.
     seated = [
         Human(player.name, shows_history=False)
@@ -49,14 +50,18 @@ def tournament(
     models: ModelFlags,
     flags: RunFlags,
     opponent: Annotated[
-        list[str] | None, Option(metavar="PLAYER", help="A column. May be repeated. [default: the players]")
+        list[str] | None,
+        Option(metavar="PLAYER", help="A column. May be repeated. [default: the players; direct in sotopia]"),
     ] = None,
-    games: Annotated[int, Option(min=1, help="Seeds in each cell.")] = 10,
+    games: Annotated[int, Option(min=1, help="Seeds in each cell, or pairings in sotopia.")] = 10,
+    judge: Judge = None,
 ) -> None:
     """Play each player against each kind of opponent."""
     from secondguess.evaluators.jobs import TournamentJob
 
-    job = TournamentJob(environment=environment, players=players, opponents=opponent, games=games)
+    job = TournamentJob(
+        environment=environment, players=players, opponents=opponent, games=games, judge=judge
+    )
     perform(job.plan(models.read, flags.seed), flags, "tournament", parse(environment)[0], models.read().name)
 
 

@@ -2,6 +2,11 @@ from .backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .backtrace.report import AuditReport as AuditReport
 from .comparison import compare as compare
 from .play import PlayResult as PlayResult
+from .sotopia.again import ajudge_episodes as ajudge_episodes
+from .sotopia.again import judge_episodes as judge_episodes
+from .sotopia.plans import ajudged_tournament as ajudged_tournament
+from .sotopia.plans import judged_tournament as judged_tournament
+from .sotopia.report import SotopiaResult as SotopiaResult
 from .stored import load_episodes as load_episodes
 from .stored import load_result as load_result
 from .tournament.report import TournamentResult as TournamentResult

@@ -14,10 +14,12 @@ from secondguess.traces.store import Store
 KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
     "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
+    "audit-sotopia": "secondguess.evaluators.sotopia.audit:JudgedAuditReport",
     "experiment": "secondguess.evaluators.experiment:ExperimentResult",
     "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
     "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
     "play": "secondguess.evaluators.play:PlayResult",
+    "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
     "training": "secondguess.training.report:TrainingReport",
     "vary": "secondguess.evaluators.vary:Drafts",

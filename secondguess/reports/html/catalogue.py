@@ -14,10 +14,12 @@ from secondguess.reports.html.blocks import Lookup, Section
 
 SECTIONS = {
     "audit": "secondguess.reports.html.audit:sections",
+    "audit-sotopia": "secondguess.reports.html.sotopia:audit_sections",
     "experiment": "secondguess.reports.html.experiment:sections",
     "mindzero-assist": "secondguess.reports.html.mindzero:assistance_sections",
     "mindzero-qa": "secondguess.reports.html.mindzero:question_sections",
     "play": "secondguess.reports.html.games:play_sections",
+    "sotopia": "secondguess.reports.html.sotopia:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
 }

@@ -9,9 +9,12 @@ from secondguess.core import spec
 from secondguess.core.errors import InputError
 from secondguess.core.skill import Skill
 from secondguess.environments.catalogue import make_environment
+from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit, each_game, plan_game_audit
 from secondguess.evaluators.backtrace.in_game.replays import Holder
-from secondguess.evaluators.jobs import Job
+from secondguess.evaluators.jobs import Job, refuse_judge
+from secondguess.evaluators.sotopia.audit import JudgedAudit, JudgedScore
+from secondguess.evaluators.sotopia.plans import first_pairings
 from secondguess.graphs.catalogue import make_strategy
 
 
@@ -25,18 +28,28 @@ class GameAuditJob(Job):
     games: int = Field(10, ge=1)
     repeats: int = 2
     every_turn: bool = False
+    judge: str | None = None
 
     def plan(self, models: Models, seed: int) -> GameAudit:
         skill = Skill.load(self.skill)
-        return plan_game_audit(
+        environment, scoring = make_environment(self.environment), None
+        games = each_game(environment, self.games)
+        if isinstance(environment, Sotopia):
+            games = [environment.only(pairing) for pairing in first_pairings(environment, self.games)]
+            scoring = JudgedScore(models(self.judge))
+        else:
+            refuse_judge(self.judge, environment.name)
+        plan = plan_game_audit(
             self._agent(skill, models),
-            each_game(make_environment(self.environment), self.games),
+            games,
             make_players(self.opponents, models),
             skill=skill,
             repeats=self.repeats,
             every_turn=self.every_turn,
             seed=seed,
+            scoring=scoring,
         )
+        return JudgedAudit(plan.games, scoring) if scoring else plan
 
     def _agent(self, skill: Skill, models: Models) -> Holder:
         if self.team is None:

@@ -1,0 +1,1 @@
+"""The judge of SOTOPIA, and the commands that use it."""

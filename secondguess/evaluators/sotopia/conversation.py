@@ -1,0 +1,100 @@
+"""A finished conversation, played here or imported, and how its judgements are kept with an episode."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from secondguess.core.decision import Decision
+from secondguess.core.errors import CallFailed, InputError
+from secondguess.core.sync import together
+from secondguess.core.values import Frozen
+from secondguess.environments.sotopia.markup import read_by_judge
+from secondguess.environments.sotopia.state import SotopiaState
+from secondguess.environments.sotopia.views import dossier
+from secondguess.environments.sotopia.world import Sotopia
+from secondguess.evaluators.sotopia.judge import OVERALL, Judgement, judge_character
+from secondguess.models.model import Model
+from secondguess.models.scope import Scope
+from secondguess.runner.session import Session
+from secondguess.traces.records import Episode, Score
+from secondguess.traces.store import Store
+
+Pair = tuple[Judgement, Judgement]
+
+UNJUDGED = Judgement(missing="not judged")
+FLAT = "flat"
+"""The label of an episode whose characters came as a paragraph each, and whose relationship is unknown."""
+
+
+class Conversation(Frozen):
+    id: str
+    state: SotopiaState
+    players: tuple[str, str]
+    labels: dict[str, str] = Field(default_factory=dict)
+    judgements: Pair = (UNJUDGED, UNJUDGED)
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Conversation":
+        kept = episode.debrief.get("judgements")
+        return cls.model_validate(
+            {
+                "id": episode.labels.get("source", episode.id),
+                "state": episode.state,
+                "players": list(episode.players.values()),
+                "labels": episode.labels,
+                "judgements": kept.value if kept else (UNJUDGED, UNJUDGED),
+            }
+        )
+
+    def dossier(self) -> str:
+        if FLAT not in self.labels:
+            return dossier(self.state)
+        pairing = self.state.pairing
+        people = (
+            f"Profile of {person.name}: {person.public_info}\n\nGoal of {person.name}: {read_by_judge(goal)}"
+            for person, goal in zip(pairing.characters, pairing.scenario.agent_goals, strict=True)
+        )
+        said = "\n".join(["The conversation:", *self.state.transcript()])
+        return "\n\n".join([f"Scenario: {read_by_judge(pairing.scenario.scenario)}", *people, said])
+
+
+def stored_conversations(folder: Path) -> list[Conversation]:
+    """The SOTOPIA episodes of a run's latest command, in the order of play."""
+    found = []
+    with Store(folder, write=False) as store:
+        for episode, _ in store.episodes():
+            if episode.environment == Sotopia.name:
+                game = int(episode.labels.get("game", 0))
+                found.append(((game, episode.spans[0].start), Conversation.of(episode)))
+    if not found:
+        raise InputError(f"The latest command in {folder} has no episode of sotopia.")
+    return [conversation for _, conversation in sorted(found, key=lambda each: each[0])]
+
+
+async def debrief(session: Session, model: Model, episode: Episode, scope: Scope) -> dict[str, Decision]:
+    """Judge both characters. A call that fails leaves a missing score, and the run unfinished."""
+    conversation = Conversation.of(episode)
+
+    async def one(seat: int, name: str) -> Judgement:
+        try:
+            return await judge_character(scope.at("judge", seat), model, conversation.dossier(), name)
+        except CallFailed as error:
+            session.unfinished = str(error)
+            return Judgement(missing="the judge could not be reached", judge=str(model))
+
+    return keeping(await together(*(one(*each) for each in enumerate(conversation.state.pairing.names))))
+
+
+def keeping(judgements: Sequence[Judgement]) -> dict[str, Decision]:
+    return {"judgements": Decision(value=[each.model_dump() for each in judgements])}
+
+
+def trace_scores(episode: Episode, judgements: Sequence[Judgement]) -> Iterator[Score]:
+    for player, given in zip(episode.players.values(), judgements, strict=True):
+        about = Score(name=f"score {player}", path=episode.path(), judge=given.judge)
+        if given.missing:
+            yield about.replace(label="missing", explanation=given.missing)
+        for name, value in given.scores.items():
+            title = about.name if name == OVERALL else f"{name} {player}"
+            yield about.replace(name=title, value=value, explanation=given.reasons.get(name))

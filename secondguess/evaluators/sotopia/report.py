@@ -1,0 +1,152 @@
+"""Judged episodes, in words and in tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self
+
+from pydantic import Field
+
+from secondguess.core.results import Cell, Estimate, Result, Table, Usage
+from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES
+from secondguess.evaluators.sotopia.standings import Difference, Side, Standing, means, standings
+
+_ROWS = [*DIMENSIONS, OVERALL]
+
+
+def labelled(judge: str) -> str:
+    return f"The scores are model-labelled, by {judge}."
+
+
+class SotopiaResult(Result):
+    """`scores[player]` is the overall score, or None without a judgement, and `table[player][opponent]` its
+    estimate. `players` has every dimension, and `sides` every judgement with its reasons."""
+
+    kind: Literal["sotopia"] = "sotopia"
+    judge: str
+    episodes: int
+    planned: int
+    scores: dict[str, float | None]
+    invalid: dict[str, int]
+    missing: dict[str, int]
+    table: dict[str, dict[str, Estimate]]
+    players: dict[str, Standing]
+    sides: list[Side] = Field(repr=False)
+
+    details = ("sides",)
+
+    @classmethod
+    def of(cls, sides: Sequence[Side], episodes: int, planned: int) -> Self:
+        players = standings(sides)
+        cells: dict[str, dict[str, list[Side]]] = {}
+        for side in sides:
+            cells.setdefault(side.player, {}).setdefault(side.opponent, []).append(side)
+        causes = Counter(side.judgement.missing for side in sides if side.judgement.missing)
+        return cls(
+            judge=_judges([side.judgement.judge for side in sides]),
+            episodes=episodes,
+            planned=planned,
+            scores={name: each.scores[OVERALL].value for name, each in players.items()},
+            invalid={name: each.invalid for name, each in players.items()},
+            missing={name: each.missing for name, each in players.items()},
+            table={
+                player: {
+                    name: means([(side.scenario, side.judgement) for side in cell])[OVERALL]
+                    for name, cell in row.items()
+                }
+                for player, row in cells.items()
+            },
+            players=players,
+            sides=list(sides),
+            warnings=[f"Missing judgements ({count}): {cause}." for cause, count in causes.most_common(3)],
+        )
+
+    def finding(self) -> str:
+        if not self.sides:
+            return "No pairing has finished, so there is no result yet."
+        overall = ", ".join(
+            f"{name} {'missing' if self.scores[name] is None else each.scores[OVERALL]}"
+            for name, each in self.players.items()
+        )
+        sentences = [f"Overall scores in sotopia: {overall}."]
+        first = next(iter(self.players))
+        for name, each in self.players.items():
+            gain = each.versus_first.scores[OVERALL] if each.versus_first else Estimate()
+            if gain.low is not None and gain.high is not None:
+                how = (
+                    "higher than"
+                    if gain.low > 0
+                    else "lower than"
+                    if gain.high < 0
+                    else "not clearly apart from"
+                )
+                sentences.append(f"Paired, {name} is {how} {first}: {gain:+.2f}.")
+        if missing := sum(self.missing.values()):
+            sentences.append(f"Missing judgements: {missing} of {len(self.sides)}.")
+        return " ".join([*sentences, labelled(self.judge)])
+
+    def headline(self) -> dict[str, Cell]:
+        return {name: each.scores[OVERALL] for name, each in self.players.items()}
+
+    def tables(self) -> list[Table]:
+        if not self.sides:
+            return []
+        players, first = self.players.items(), next(iter(self.players))
+        before = _judges([side.earlier.judge for side in self.sides if side.earlier])
+        tables = [
+            _by_dimension(
+                "Scores by dimension",
+                {name: each.scores for name, each in players},
+                f"Episodes: {self.episodes} of {self.planned}. Means over scenarios, with 95% intervals where"
+                f" there are two or more. A missing judgement is left out. {labelled(self.judge)}",
+            ),
+            _paired(f"Difference from {first}", {n: e.versus_first for n, e in players if e.versus_first}),
+            _by_dimension(
+                "Earlier scores", {n: e.earlier for n, e in players if e.earlier}, labelled(before)
+            ),
+            _paired(
+                "This judge less the earlier", {n: e.versus_earlier for n, e in players if e.versus_earlier}
+            ),
+            self._counts(),
+        ]
+        return [table for table in tables if len(table.columns) > 1]
+
+    def _counts(self) -> Table:
+        counts = ["episodes", "scenarios", "missing", "moves", "invalid", "opponents_invalid"]
+        return Table(
+            title="Missing judgements, invalid moves and cost",
+            columns=["player", *counts, *Usage.model_fields],
+            rows=[
+                [name, *(getattr(each, count) for count in counts), *dict(each.usage).values()]
+                for name, each in self.players.items()
+            ],
+            caption="Calls, tokens and cost cover both characters and the judge. Cost needs a price.",
+        )
+
+    def records(self) -> Table:
+        fields = ["player", "opponent", "scenario", "seat", "character", "moves", "invalid", "episode"]
+        rows: list[list[Cell]] = [
+            [
+                *(getattr(side, field) for field in fields),
+                *map(side.judgement.scores.get, SCALES),
+                *(side.judgement.missing, side.judgement.judge),
+            ]
+            for side in self.sides
+        ]
+        return Table(title="Judgements", columns=[*fields, *SCALES, "missing", "judge"], rows=rows)
+
+
+def _judges(names: Sequence[str | None]) -> str:
+    return " and ".join(dict.fromkeys(filter(None, names))) or "a judge that the source does not name"
+
+
+def _by_dimension(title: str, columns: Mapping[str, Mapping[str, Estimate]], caption: str) -> Table:
+    rows: list[list[Cell]] = [[name, *(column[name] for column in columns.values())] for name in _ROWS]
+    return Table(title=title, columns=["dimension", *columns], rows=rows, caption=caption)
+
+
+def _paired(title: str, columns: Mapping[str, Difference]) -> Table:
+    counts = "; ".join(f"{name} {each.pairs}, and {each.left_out} left out" for name, each in columns.items())
+    caption = (
+        f"Paired by pairing and seat. The intervals are not corrected for their number. Pairs: {counts}."
+    )
+    return _by_dimension(title, {name: each.scores for name, each in columns.items()}, caption)
