@@ -1,0 +1,1 @@
+"""Four games for two, each of which tests one side of theory of mind."""
