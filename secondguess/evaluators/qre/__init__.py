@@ -1,0 +1,1 @@
+"""Quantal response: the logit equilibrium, and estimates of its precision λ."""

@@ -1,0 +1,76 @@
+"""The estimators of λ, for a player who picks action a with probability ∝ exp(λ·u(a))."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+
+from secondguess.core.errors import InputError
+from secondguess.evaluators.qre.game import checked_counts, numbers, shortfall
+from secondguess.evaluators.qre.likelihood import FARTHEST, Likelihood
+from secondguess.evaluators.qre.likelihood import Fit as Fit
+from secondguess.evaluators.qre.posterior import Prior
+from secondguess.evaluators.statistics import Floats
+
+Situation = tuple[ArrayLike, ArrayLike]
+"""The expected payoff of each action, and how often each was chosen."""
+
+
+def fit_empirical(
+    situations: Iterable[Situation],
+    *,
+    unit: str,
+    prior: Prior = (2, 1),
+    habits: Sequence[Hashable] | None = None,
+) -> Fit:
+    """One λ for choices among actions whose expected payoffs are known.
+
+    Fixed propensities are fitted to each situation apart. With `habits`, a label for each situation, those
+    of one label share their propensities, and so must list the same actions in the same order.
+    """
+    pairs = list(situations)
+    payoffs = [numbers(each, f"The payoffs of situation {n}") for n, (each, _) in enumerate(pairs, 1)]
+    if any(each.ndim != 1 or not each.size for each in payoffs):
+        raise InputError("Each situation needs a list of payoffs, one for each action.")
+    counts = checked_counts([each for _, each in pairs], [each.size for each in payoffs], "situation")
+    pooled: dict[Hashable, Floats] = {}
+    for label, each in zip(range(len(pairs)) if habits is None else habits, counts, strict=True):
+        pooled[label] = pooled.get(label, 0) + each
+    return _logit_likelihood(payoffs, counts).fit("empirical", list(pooled.values()), unit, prior)
+
+
+def _logit_likelihood(payoffs: list[Floats], counts: list[Floats]) -> Likelihood:
+    """It is concave in λ, so its peak is where the expected regret equals the observed regret."""
+    sizes = [each.size for each in payoffs]
+    starts = np.cumsum([0, *sizes[:-1]])
+    halves = np.concatenate([shortfall(each, each.max()) for each in payoffs])
+    scale = float(halves.max()) or 1.0
+    regrets = 2 * (halves / scale)
+    totals = np.array([each.sum() for each in counts])
+    observed = float(np.concatenate(counts) @ regrets)
+
+    def curve(scaled: Floats) -> Floats:
+        sums = np.add.reduceat(np.exp(-np.outer(scaled, regrets)), starts, axis=1)
+        heights: Floats = -scaled * observed - np.log(sums) @ totals
+        return heights
+
+    def chances(scaled: float) -> Floats:
+        weights = np.exp(-scaled * regrets)
+        shares: Floats = weights / np.repeat(np.add.reduceat(weights, starts), sizes)
+        return shares
+
+    def slope(log_scaled: float) -> float:
+        return float(np.add.reduceat(chances(math.exp(log_scaled)) * regrets, starts) @ totals) - observed
+
+    least, most = math.log(1e-12), math.log(FARTHEST)
+    best: float | None = None
+    if slope(least) <= 0:
+        best = 0.0
+    elif slope(most) < 0:
+        best = math.exp(brentq(slope, least, most, xtol=1e-14, maxiter=500))
+    peak = FARTHEST if best is None else best
+    knots = np.union1d(np.geomspace(1e-3, FARTHEST, 104), [0, peak])
+    height = float(curve(np.array([peak]))[0])
+    return Likelihood(curve, knots, scale, best, height, np.split(chances(peak), starts[1:]))

@@ -1,0 +1,104 @@
+"""A normal-form game and its choice counts, checked and turned into arrays."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from secondguess.core.errors import InputError, shorten
+from secondguess.evaluators.statistics import Floats
+
+MOST_PLAYERS = 12
+MOST_ACTIONS = 200
+MOST_PAYOFFS = 100_000
+MOST_CHOICES = 1e9
+
+ROUNDING = 1e-13
+"""Payoffs that differ by less than this share of their size are tied."""
+
+Arrays = Sequence[ArrayLike] | Floats
+
+
+def numbers(values: ArrayLike, what: str) -> Floats:
+    """A rectangular array of finite numbers. `what` names it in messages, in the plural."""
+    try:
+        cells = np.array(values, dtype=object)
+    except ValueError:
+        raise InputError(f"{what} are ragged: their lists differ in length.") from None
+    for cell in cells.reshape(-1):
+        if isinstance(cell, list | tuple | np.ndarray):
+            raise InputError(f"{what} are ragged: their lists differ in length or depth.")
+        if isinstance(cell, bool) or not isinstance(cell, int | float | np.integer | np.floating):
+            raise InputError(f"{what} hold {shorten(repr(cell), 40)}, which is not a number.")
+    array = cells.astype(float)
+    if np.isnan(array).any():
+        raise InputError(f"{what} hold NaN.")
+    if np.isinf(array).any():
+        raise InputError(f"{what} hold an infinite number, or one beyond 1.8e308.")
+    return array
+
+
+def checked_payoffs(payoffs: Arrays) -> list[Floats]:
+    """One array for each player, with one axis for each player."""
+    if not 1 <= len(payoffs) <= MOST_PLAYERS:
+        raise InputError(f"The game has {len(payoffs):,} players. The limit is 1 to {MOST_PLAYERS}.")
+    tables = [numbers(table, f"The payoffs of player {seat}") for seat, table in enumerate(payoffs, 1)]
+    shape = tables[0].shape
+    for seat, table in enumerate(tables, 1):
+        if not table.size:
+            raise InputError(f"The payoffs of player {seat} are empty.")
+        if table.ndim != len(tables):
+            raise InputError(
+                f"The payoffs of player {seat} are nested {table.ndim} deep, "
+                f"and need one level for each of the {len(tables)} players."
+            )
+        if table.shape != shape:
+            raise InputError(
+                f"The payoffs are ragged: player 1 has {_size(shape)}, and player {seat} has {_size(table.shape)}."
+            )
+    if sum(shape) > MOST_ACTIONS or len(shape) * math.prod(shape) > MOST_PAYOFFS:
+        raise InputError(
+            f"A game of {_size(shape)} is too large. "
+            f"The limit is {MOST_ACTIONS} actions and {MOST_PAYOFFS:,} payoffs, over all players."
+        )
+    return tables
+
+
+def checked_counts(counts: Arrays, actions: Sequence[int], owner: str = "player") -> list[Floats]:
+    """One list for each player, or other `owner`, with one count for each of its actions."""
+    if len(counts) != len(actions):
+        raise InputError(
+            f"The counts need one list for each of the {len(actions)} {owner}s, not {len(counts)}."
+        )
+    lists = [numbers(each, f"The counts of {owner} {seat}") for seat, each in enumerate(counts, 1)]
+    for seat, (each, size) in enumerate(zip(lists, actions, strict=True), 1):
+        if each.shape != (size,):
+            raise InputError(f"The counts of {owner} {seat} must be a list of {size}, one for each action.")
+        if (each < 0).any():
+            raise InputError(f"The counts of {owner} {seat} hold a negative number, {each.min():g}.")
+    total = sum(sum(each.tolist()) for each in lists)
+    if not total:
+        raise InputError("The counts are all zero, so there is nothing to fit.")
+    if not 1 / MOST_CHOICES <= total <= MOST_CHOICES:
+        raise InputError(
+            f"The counts add up to {total:g}. The limit is {1 / MOST_CHOICES:g} to {MOST_CHOICES:g}."
+        )
+    return lists
+
+
+def _size(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def shortfall(payoffs: Floats, reference: Floats) -> Floats:
+    """Half of `reference` − `payoffs`, which cannot overflow, and exactly 0 where only rounding parts them."""
+    gaps = reference / 2 - payoffs / 2
+    return np.where(np.abs(gaps) > ROUNDING * np.abs(reference), gaps, 0)
+
+
+def averaged(table: Floats, profile: Sequence[Floats]) -> Floats:
+    """The table's expectation over its last axes, which `profile` gives the chances of."""
+    for chances in reversed(profile):
+        table = table @ chances
+    return table

@@ -1,0 +1,129 @@
+"""From a likelihood of λ to a fit: intervals, the posterior, BIC, and what the data leave open."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import xlogy
+
+from secondguess.core.errors import InputError
+from secondguess.core.results import Estimate
+from secondguess.core.values import Frozen
+from secondguess.evaluators.qre.posterior import Prior, check_prior, posterior
+from secondguess.evaluators.statistics import Floats, Z
+
+Method = Literal["fixed-point", "empirical"]
+
+FARTHEST = 1e100
+"""The largest scaled λ at which a likelihood is evaluated."""
+
+_DROP = Z**2 / 2
+_FLAT = "λ is not identified: the likelihood is flat, as near a mixed equilibrium. The posterior is mostly the prior."
+_AT_ZERO = "λ is not identified at 0: its likelihood interval includes 0, so these choices may be random."
+_UNBOUNDED = (
+    "λ is not identified: it is unbounded, as any larger value fits about as well. "
+    "The posterior's upper end comes from the prior."
+)
+_PRIOR_DECIDES = (
+    "The posterior lies outside the likelihood interval, so the prior does not suit these payoffs. "
+    "Give another prior, or rescale the payoffs."
+)
+
+
+class Fit(Frozen):
+    """An estimate of λ, which is per one `unit` of payoff.
+
+    `likelihood` is the maximum-likelihood value with its 95% likelihood interval; the value, or the upper
+    end, is None when it is unbounded. `posterior` is the mean with its 95% highest-density interval, and
+    `density` holds points (λ, density), scaled to a peak of 1. Of `bic` and `propensity_bic`, which is that
+    of fixed propensities, the lower is the better. `profile` holds the fitted probabilities.
+    """
+
+    method: Method
+    unit: str
+    choices: float
+    likelihood: Estimate
+    posterior: Estimate
+    prior: Prior
+    density: list[tuple[float, float]]
+    log_likelihood: float
+    bic: float
+    propensity_bic: float
+    profile: list[list[float]]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A log-likelihood over scaled λ, which is λ·`scale`, so that no size of payoff overflows.
+
+    `knots` rise from 0 to where `curve` has its limiting form, and include every peak. `best` is the
+    highest of them, or None when the limit is higher. `height` and `profile` are those of the best fit.
+    """
+
+    curve: Callable[[Floats], Floats]
+    knots: Floats
+    scale: float
+    best: float | None
+    height: float
+    profile: Sequence[Floats]
+
+    def interval(self) -> Estimate:
+        """From the least to the greatest λ whose log-likelihood is within 1.92 of the best."""
+
+        def margin(scaled: float) -> float:
+            return float(self.curve(np.array([scaled]))[0]) - self.height + _DROP
+
+        def edge(knot: int) -> float:
+            left, right = self.knots[knot : knot + 2]
+            return float(brentq(margin, left, right, xtol=right * 1e-12)) / self.scale
+
+        inside = np.flatnonzero(self.curve(self.knots) - self.height + _DROP >= 0)
+        return Estimate(
+            value=None if self.best is None else self.best / self.scale,
+            low=0.0 if inside[0] == 0 else edge(inside[0] - 1),
+            high=None if inside[-1] == self.knots.size - 1 else edge(inside[-1]),
+        )
+
+    def fit(self, method: Method, habits: Sequence[Floats], unit: str, prior: Prior) -> Fit:
+        """`habits` are the counts to which fixed propensities are fitted, one distribution for each."""
+        check_prior(prior)
+        if self.scale < 1e-200:
+            raise InputError("The payoffs differ by less than 1e-200, so λ would overflow. Rescale them.")
+        shift = math.log(self.scale)
+        interval = self.interval()
+        belief, density = posterior(
+            lambda logs: self.curve(np.exp(np.minimum(logs + shift, math.log(FARTHEST)))) - self.height,
+            np.log(self.knots[self.knots > 0]) - shift,
+            prior,
+        )
+        seen = [counts for counts in habits if counts.any()]
+        choices = float(sum(counts.sum() for counts in seen))
+        habitual = sum(xlogy(counts, counts).sum() - xlogy(counts.sum(), counts.sum()) for counts in seen)
+        penalty = math.log(max(choices, 1))
+        return Fit(
+            method=method,
+            unit=unit,
+            choices=choices,
+            likelihood=interval,
+            posterior=belief,
+            prior=prior,
+            density=density,
+            log_likelihood=self.height,
+            bic=penalty - 2 * self.height,
+            propensity_bic=penalty * sum(counts.size - 1 for counts in seen) - 2 * habitual,
+            profile=[chances.tolist() for chances in self.profile],
+            warnings=_warnings(interval, belief),
+        )
+
+
+def _warnings(interval: Estimate, belief: Estimate) -> list[str]:
+    if interval.high is None and not interval.low:
+        return [_FLAT]
+    low, high = interval.low or 0, math.inf if interval.high is None else interval.high
+    apart = (belief.high or 0) < low or (belief.low or 0) > high
+    checks = {_AT_ZERO: low == 0, _UNBOUNDED: high == math.inf, _PRIOR_DECIDES: apart}
+    return [warning for warning, holds in checks.items() if holds]
