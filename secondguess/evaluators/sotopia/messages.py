@@ -36,7 +36,7 @@ def _written(turn: Turn) -> str:
 def read_log(log: Log, names: Sequence[str]) -> list[Turn]:
     """The character who waits also "did nothing", so that counts only where neither acted."""
     turns: list[Turn] = []
-    for number, sent in enumerate(log):
+    for sent in log:
         moves = []
         for sender, _, text in sent:
             if sender in names:
@@ -44,7 +44,8 @@ def read_log(log: Log, names: Sequence[str]) -> list[Turn]:
             elif sender != _WORLD:
                 raise InputError(f"{shorten(sender, 40)!r} speaks, but is not {' or '.join(names)}.")
         if moves:
-            turns += [move for move in moves if move.type != "none"] or [Turn(seat=number % 2, type="none")]
+            due = 1 - turns[-1].seat if turns else 0
+            turns += [move for move in moves if move.type != "none"] or [Turn(seat=due, type="none")]
     return turns
 
 
