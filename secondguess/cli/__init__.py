@@ -15,6 +15,7 @@ from secondguess.cli import (
     judge,
     listing,
     mindzero,
+    qre,
     report,
     show,
     vary,
@@ -36,6 +37,7 @@ app.command()(judge.judge)
 app.command()(report.report)
 app.command()(vary.vary)
 app.command()(compare.compare)
+app.command()(qre.qre)
 app.add_typer(mindzero.app, name="mindzero")
 app.command("list")(listing.listing)
 

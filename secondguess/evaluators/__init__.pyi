@@ -2,6 +2,8 @@ from .backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .backtrace.report import AuditReport as AuditReport
 from .comparison import compare as compare
 from .play import PlayResult as PlayResult
+from .qre.branch import logit_equilibrium as logit_equilibrium
+from .qre.estimate import fit_qre as fit_qre
 from .sotopia.again import ajudge_episodes as ajudge_episodes
 from .sotopia.again import judge_episodes as judge_episodes
 from .sotopia.plans import ajudged_tournament as ajudged_tournament

@@ -19,6 +19,7 @@ KINDS = {
     "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
     "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
     "play": "secondguess.evaluators.play:PlayResult",
+    "qre": "secondguess.evaluators.qre.report:QreResult",
     "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
     "training": "secondguess.training.report:TrainingReport",

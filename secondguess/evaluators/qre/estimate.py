@@ -2,20 +2,77 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from secondguess.core.errors import InputError
-from secondguess.evaluators.qre.game import checked_counts, numbers, shortfall
-from secondguess.evaluators.qre.likelihood import FARTHEST, Likelihood
+from secondguess.core.errors import InputError, unknown
+from secondguess.evaluators.qre.fixed_point import Trace
+from secondguess.evaluators.qre.game import (
+    ROUNDING,
+    Arrays,
+    averaged,
+    checked_counts,
+    checked_payoffs,
+    numbers,
+    shortfall,
+)
+from secondguess.evaluators.qre.likelihood import FARTHEST, Likelihood, Method
 from secondguess.evaluators.qre.likelihood import Fit as Fit
 from secondguess.evaluators.qre.posterior import Prior
 from secondguess.evaluators.statistics import Floats
 
 Situation = tuple[ArrayLike, ArrayLike]
 """The expected payoff of each action, and how often each was chosen."""
+
+
+def fit_qre(
+    payoffs: Arrays,
+    counts: Arrays,
+    *,
+    method: str = "fixed-point",
+    unit: str = "payoff unit",
+    prior: Prior = (2, 1),
+) -> Fit:
+    """The one λ that best explains all players' choices in a normal-form game.
+
+    `payoffs` holds one array for each player, with one axis for each player, and `counts` one list for each.
+    The log-likelihood is Σ count·log probability. The probabilities are those of the logit equilibrium for
+    "fixed-point", and logit responses to the others' observed frequencies for "empirical".
+    """
+    if method not in get_args(Method):
+        raise unknown("method", method, get_args(Method))
+    tables = checked_payoffs(payoffs)
+    lists = checked_counts(counts, tables[0].shape)
+    if method == "empirical":
+        return fit_empirical(_situations(tables, lists), unit=unit, prior=prior)
+    trace = Trace(tables, lists)
+    fit = trace.likelihood().fit("fixed-point", lists, unit, prior)
+    return fit.replace(warnings=[*fit.warnings, *trace.warnings()])
+
+
+def fit_fixed_point(payoffs: Arrays, counts: Arrays, *, unit: str, prior: Prior = (2, 1)) -> Fit:
+    """The λ of the best point on the principal branch. A player that was not observed has counts of 0."""
+    return fit_qre(payoffs, counts, unit=unit, prior=prior)
+
+
+def _situations(payoffs: list[Floats], counts: list[Floats]) -> list[Situation]:
+    for seat, each in enumerate(counts, 1):
+        if not each.any():
+            raise InputError(
+                f"The counts of player {seat} are all zero. The empirical method needs everyone's."
+            )
+    shares = [each / each.sum() for each in counts]
+    situations: list[Situation] = []
+    for player, table in enumerate(payoffs):
+        own_first, others = np.moveaxis(table, player, 0), shares[:player] + shares[player + 1 :]
+        expected, sizes = averaged(own_first, others), averaged(np.abs(own_first), others)
+        # At a mixed equilibrium the terms cancel, and what rounding leaves must not pass for a preference.
+        tied = expected.max() / 2 - expected / 2 <= ROUNDING * sizes
+        situations.append((np.where(tied, expected.max(), expected), counts[player]))
+    return situations
 
 
 def fit_empirical(

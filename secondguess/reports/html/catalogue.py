@@ -19,6 +19,7 @@ SECTIONS = {
     "mindzero-assist": "secondguess.reports.html.mindzero:assistance_sections",
     "mindzero-qa": "secondguess.reports.html.mindzero:question_sections",
     "play": "secondguess.reports.html.games:play_sections",
+    "qre": "secondguess.reports.html.qre:sections",
     "sotopia": "secondguess.reports.html.sotopia:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
