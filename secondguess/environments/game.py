@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
+from secondguess.core.errors import InputError
+
 
 class Game:
     """Defaults for a game to override. An environment plays without this base, and is then given them."""
@@ -13,6 +15,9 @@ class Game:
 
     both_seats: ClassVar[bool] = False
     """Whether a tournament plays each seed from every seat, and not from one seat in rotation."""
+
+    judged: ClassVar[bool] = False
+    """Whether only a judge can say how a player did. Then `scores` is empty."""
 
     seats: int = 2
     """How many play in a tournament. A game with a choice makes this an option."""
@@ -38,3 +43,8 @@ class Game:
 
 def traits(environment: object) -> Game:
     return environment if isinstance(environment, Game) else Game()
+
+
+def require_scores(environment: object, instead: str) -> None:
+    if traits(environment).judged:
+        raise InputError(f"This game has no score without a judge. Use {instead}.")

@@ -34,6 +34,8 @@ class PlayResult(Result):
     details = ("episode",)
 
     def finding(self) -> str:
+        if not self.scores:
+            return f"The episode of {self.environment} is over. It has no score until a judge gives one."
         best = max(self.scores.values())
         leaders = [name for name, score in self.scores.items() if score == best]
         who = "Every player" if len(leaders) == len(self.scores) > 1 else " and ".join(leaders)
@@ -41,7 +43,8 @@ class PlayResult(Result):
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [
-            [name, seat, self.scores[name], self.invalid[name]] for seat, name in self.episode.players.items()
+            [name, seat, self.scores.get(name), self.invalid[name]]
+            for seat, name in self.episode.players.items()
         ]
         return [Table(title="Scores", columns=["player", "seat", "score", "invalid"], rows=rows)]
 

@@ -43,7 +43,7 @@ def _difference(environment: Environment[Any], episode: Episode) -> str | None:
         _matches(state, episode.state)
         and not environment.movers(state)
         and list(environment.public(state).history) == episode.transcript
-        and all(scores[seat] == episode.scores[name] for seat, name in episode.players.items())
+        and all(scores.get(seat) == episode.scores.get(name) for seat, name in episode.players.items())
     )
     return None if ends_alike else "it ends otherwise"
 

@@ -82,7 +82,7 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
             turns=turns,
             state=state.model_dump(mode="json"),
             transcript=list(environment.public(state).history),
-            scores={player.name: scores[name] for name, player in seats.items()},
+            scores={player.name: scores[name] for name, player in seats.items()} if scores else {},
         )
         if setup.debrief:
             episode = episode.replace(debrief=dict(await setup.debrief(episode, scope)))

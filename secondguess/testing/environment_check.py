@@ -119,7 +119,7 @@ def _check_states(environment: Environment[Any], seats: Sequence[str], states: S
         _require(set(environment.movers(state)) <= set(public.actions), "Public.actions lacks a mover")
     scores, game = environment.scores(states[-1]), traits(environment)
     _require(
-        set(scores) == set(seats) and all(map(isfinite, scores.values())),
+        set(scores) == set([] if game.judged else seats) and all(map(isfinite, scores.values())),
         f"every seat needs a finite score, not {dict(scores)}",
     )
     if bounds := game.bounds:

@@ -31,7 +31,7 @@ def test_every_strategy_plays_every_environment(name, game, monkeypatch):
     rivals = [Agent(f"rival-{seat}", "openai:any") for seat in range(1, seats)]
     result = play(environment, [Agent("me", "openai:any", strategy=make_strategy(name)), *rivals])
     assert {decision.invalid for decision in result.episode.decisions("Player 1")} == {None}
-    assert len(result.scores) == seats
+    assert len(result.invalid) == seats
 
 
 def test_no_strategy_file_names_a_game():

@@ -32,7 +32,7 @@ class Sotopia(Game):
     """
 
     name: ClassVar[str] = "sotopia"
-    unit: ClassVar[str] = "no score without a judge"
+    judged: ClassVar[bool] = True
     both_seats: ClassVar[bool] = True
 
     data: str | Path | None = None
@@ -144,7 +144,7 @@ class Sotopia(Game):
         return state.replace(turns=(*state.turns, turn))
 
     def scores(self, state: SotopiaState) -> Mapping[str, float]:
-        return dict.fromkeys(state.players, 0.0)
+        return {}
 
     @property
     def most_moves(self) -> int:

@@ -14,6 +14,7 @@ from secondguess.evaluators.jobs import Job
 from secondguess.evaluators.mindzero.assistance import Assistance
 from secondguess.evaluators.mindzero.questions import Questioning, stratified
 from secondguess.graphs.catalogue import build_strategy
+from secondguess.graphs.mindzero.trained import load_proposer
 
 MMTOM = "mmtom-qa"
 EPISODES = 100
@@ -31,6 +32,8 @@ class _WorldJob(Job):
         name, options = spec.parse(self.strategy)
         if name == "mindzero" and (self.proposer or (has_planner and not options)):
             options["proposer"] = self.proposer or "exact"
+            if options["proposer"] not in ("auto", "exact", "model"):
+                load_proposer(options["proposer"], self.world)
         elif self.proposer:
             raise InputError(f"--proposer is an option of mindzero, and not of {name}.")
         return Agent(name, models(None), strategy=build_strategy(name, options, models))

@@ -7,7 +7,7 @@ from typing import Any
 from secondguess.core.protocols import Environment, Player
 from secondguess.core.results import Estimate, Usage
 from secondguess.core.sync import blocking
-from secondguess.environments.game import traits
+from secondguess.environments.game import require_scores, traits
 from secondguess.environments.guess_average import GuessTheAverage
 from secondguess.evaluators import statistics
 from secondguess.evaluators.play import final_scores
@@ -42,6 +42,9 @@ tournament = blocking(atournament)
 @dataclass(frozen=True)
 class Tournament:
     schedule: Schedule
+
+    def __post_init__(self) -> None:
+        require_scores(self.schedule.environment, "secondguess.evaluators.judged_tournament")
 
     def most_calls(self) -> int | None:
         return self.schedule.most_calls()

@@ -10,7 +10,7 @@ from secondguess.core.protocols import Environment, Player
 from secondguess.core.skill import Skill
 from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
-from secondguess.environments.game import traits
+from secondguess.environments.game import require_scores, traits
 from secondguess.evaluators.backtrace.conditions import held_skill
 from secondguess.evaluators.backtrace.in_game import measures
 from secondguess.evaluators.backtrace.in_game.records import Played
@@ -126,6 +126,8 @@ def plan_game_audit(
     audited = held_skill(agent.skills, skill, agent.name)
     games = []
     for game, environment in enumerate(map(checked, environments)):
+        if scoring is None:
+            require_scores(environment, "the command audit-game, with --judge")
         others = _table(agent, opponents, traits(environment).seats)
         replays = Replays(
             game=game,
