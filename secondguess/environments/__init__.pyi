@@ -1,3 +1,14 @@
+from .battery.players import AlwaysDefect as AlwaysDefect
+from .battery.players import Equilibrium as Equilibrium
+from .battery.players import Hinter as Hinter
+from .battery.players import Logit as Logit
+from .battery.players import Midpoint as Midpoint
+from .battery.players import RandomBluffer as RandomBluffer
+from .battery.players import TitForTat as TitForTat
+from .battery.prisoners_dilemma import PrisonersDilemma as PrisonersDilemma
+from .battery.same_word import SameWord as SameWord
+from .battery.strategic_claim import StrategicClaim as StrategicClaim
+from .battery.text_dixit import TextDixit as TextDixit
 from .game import Game as Game
 from .grid.world import GridWorld as GridWorld
 from .guess_average import GuessTheAverage as GuessTheAverage

@@ -13,6 +13,10 @@ ENVIRONMENTS = {
     "household": "secondguess.environments.household.world:Household",
     "grid-world": "secondguess.environments.grid.world:GridWorld",
     "sotopia": "secondguess.environments.sotopia.world:Sotopia",
+    "strategic-claim": "secondguess.environments.battery.strategic_claim:StrategicClaim",
+    "prisoners-dilemma": "secondguess.environments.battery.prisoners_dilemma:PrisonersDilemma",
+    "same-word": "secondguess.environments.battery.same_word:SameWord",
+    "text-dixit": "secondguess.environments.battery.text_dixit:TextDixit",
 }
 
 SCRIPTED = {
@@ -21,6 +25,13 @@ SCRIPTED = {
     "last-target": "secondguess.environments.scripted:LastTarget",
     "level": "secondguess.environments.scripted:Level",
     "haggler": "secondguess.environments.scripted:Haggler",
+    "equilibrium": "secondguess.environments.battery.players:Equilibrium",
+    "logit": "secondguess.environments.battery.players:Logit",
+    "random-bluffer": "secondguess.environments.battery.players:RandomBluffer",
+    "tit-for-tat": "secondguess.environments.battery.players:TitForTat",
+    "always-defect": "secondguess.environments.battery.players:AlwaysDefect",
+    "midpoint": "secondguess.environments.battery.players:Midpoint",
+    "hinter": "secondguess.environments.battery.players:Hinter",
     "person": "secondguess.environments.person:Person",
 }
 

@@ -8,6 +8,10 @@ SHORT = {
     "survival-auction": "survival-auction:days=2",
     "grid-world": "grid-world:limit=3",
     "household": "household:limit=3",
+    "strategic-claim": "strategic-claim:rounds=2",
+    "prisoners-dilemma": "prisoners-dilemma:min_rounds=2,max_rounds=2",
+    "same-word": "same-word:rounds=2",
+    "text-dixit": "text-dixit:rounds=2",
 }
 
 

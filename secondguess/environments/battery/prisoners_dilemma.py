@@ -117,7 +117,7 @@ class PrisonersDilemma(MindGame):
                 "game": self.name,
                 "labels": self._labels,
                 "played": [dict(past.moves) for past in state.rounds],
-                "intents": {player: promise.intent for player, promise in (state.promises or {}).items()},
+                "intents": state.promises and {seat: said.intent for seat, said in state.promises.items()},
             },
         )
 
