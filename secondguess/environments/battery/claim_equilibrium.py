@@ -18,6 +18,10 @@ TOP = 6
 VALUES = range(1, TOP + 1)
 LEGAL = np.triu(np.ones((TOP, TOP), dtype=bool))
 
+# Challenging with (c − k) / 2c is optimal for any k from 2 to 3.
+# This reward is too small to do more than pick k = 2.
+_TIE_BREAK = 1e-4
+
 
 def payoff(value: int, claim: int, challenged: bool) -> int:
     """What the claimant receives, and the challenger pays."""
@@ -67,7 +71,8 @@ class Solution:
 def solve() -> Solution:
     """The equilibrium, by a linear programme for each role.
 
-    Where several are optimal, values 1 and 2 bluff alike, and a claim of 1 is never challenged.
+    Where several are optimal, values 1 and 2 bluff alike, a claim of 1 is never challenged, and the others
+    are challenged as often as can be.
     """
     value, claims = _best_claims()
     solution = Solution(value, claims, _best_challenges())
@@ -99,7 +104,7 @@ def _best_challenges() -> Array:
 
     one, (values, claims) = np.eye(TOP), np.nonzero(LEGAL)
     found = linprog(
-        np.r_[np.zeros(TOP), np.ones(TOP) / TOP],
+        np.r_[np.full(TOP, -_TIE_BREAK), np.ones(TOP) / TOP],
         A_ub=np.hstack([one[claims] * (_CHALLENGED - _ACCEPTED)[LEGAL][:, None], -one[values]]),
         b_ub=-_ACCEPTED[LEGAL],
         bounds=[(0, int(claim > 1)) for claim in VALUES] + [(None, None)] * TOP,

@@ -2,12 +2,13 @@
 
 import re
 
-WORDS = (
+_WORDS = (
     "anchor apple autumn bell blanket bread bridge button candle castle cheese clock coin desert doctor drum "
     "engine feather fence forest garden ghost glove hammer harbour honey island jacket kettle kitten ladder "
     "lemon letter market mirror moon mountain needle ocean onion pencil piano pillow rabbit rain river rocket "
     "salt school shadow snow spider storm sugar tiger train umbrella village wheel window"
-).split()
+)
+WORDS = _WORDS.split()
 
 PICTURES = {
     "a whale floating above a city": "sea giant, urban sky",
