@@ -26,6 +26,7 @@ class Engine:
     def __init__(self, network: Any, tokenizer: Any, memory: float | None = None) -> None:
         self.network = network
         self.tokenizer = tokenizer
+        self.turn = threading.Lock()  # held for each pass, so that a reader's hooks see only its own
         if memory is None:
             cuda = network.device.type == "cuda"
             memory = torch.cuda.mem_get_info(network.device)[0] / 2 if cuda else POOL_BYTES
@@ -61,7 +62,7 @@ class Engine:
     def _serve(self) -> None:
         while self._receive():
             try:
-                with torch.inference_mode():
+                with self.turn, torch.inference_mode():
                     self._admit()
                     self._step()
             except Exception as error:
