@@ -71,8 +71,8 @@ class Solution:
 def solve() -> Solution:
     """The equilibrium, by a linear programme for each role.
 
-    Where several are optimal, values 1 and 2 bluff alike, a claim of 1 is never challenged, and the others
-    are challenged as often as can be.
+    Where several are optimal, values 1 and 2 bluff alike, claims below 3 are never challenged, and the
+    others are challenged as often as can be.
     """
     value, claims = _best_claims()
     solution = Solution(value, claims, _best_challenges())
@@ -95,7 +95,8 @@ def _best_claims() -> tuple[float, Array]:
         b_eq=np.r_[np.ones(TOP), np.zeros(len(alike))],
         bounds=[(0, int(legal)) for legal in LEGAL.ravel()] + [(None, None)] * TOP,
     )
-    return float(-found.fun), np.clip(found.x[:cells], 0, 1).reshape(TOP, TOP)
+    best = np.asarray(found.x)
+    return float(best[cells:].sum()), np.clip(best[:cells], 0, 1).reshape(TOP, TOP)
 
 
 def _best_challenges() -> Array:
@@ -107,9 +108,9 @@ def _best_challenges() -> Array:
         np.r_[np.full(TOP, -_TIE_BREAK), np.ones(TOP) / TOP],
         A_ub=np.hstack([one[claims] * (_CHALLENGED - _ACCEPTED)[LEGAL][:, None], -one[values]]),
         b_ub=-_ACCEPTED[LEGAL],
-        bounds=[(0, int(claim > 1)) for claim in VALUES] + [(None, None)] * TOP,
+        bounds=[(0, int(claim > 2)) for claim in VALUES] + [(None, None)] * TOP,
     )
-    challenges: Array = np.clip(found.x[:TOP], 0, 1)
+    challenges: Array = np.clip(np.asarray(found.x)[:TOP], 0, 1)
     return challenges
 
 

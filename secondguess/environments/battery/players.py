@@ -139,7 +139,7 @@ class RandomBluffer(Equilibrium):
 
     def _claims(self, value: int) -> Array:
         # The top value cannot bluff, so the others make up its share.
-        rate = solve().bluff_rate * TOP / (TOP - 1)
+        rate = solve().bluff_rate * TOP / (TOP - 1) if value < TOP else 0
         return np.array(
             [rate / (TOP - value) if claim > value else (1 - rate) * (claim == value) for claim in VALUES]
         )
