@@ -4,6 +4,8 @@ from .comparison import compare as compare
 from .play import PlayResult as PlayResult
 from .qre.branch import logit_equilibrium as logit_equilibrium
 from .qre.estimate import fit_qre as fit_qre
+from .sophistication.ratings import games_needed as games_needed
+from .sophistication.stored import qre_of_run as qre_of_run
 from .sotopia.again import ajudge_episodes as ajudge_episodes
 from .sotopia.again import judge_episodes as judge_episodes
 from .sotopia.plans import ajudged_tournament as ajudged_tournament

@@ -21,6 +21,7 @@ KINDS = {
     "play": "secondguess.evaluators.play:PlayResult",
     "qre": "secondguess.evaluators.qre.report:QreResult",
     "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
+    "sophistication": "secondguess.evaluators.sophistication.report:SophisticationResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
     "training": "secondguess.training.report:TrainingReport",
     "vary": "secondguess.evaluators.vary:Drafts",

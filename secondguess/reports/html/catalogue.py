@@ -21,6 +21,7 @@ SECTIONS = {
     "play": "secondguess.reports.html.games:play_sections",
     "qre": "secondguess.reports.html.qre:sections",
     "sotopia": "secondguess.reports.html.sotopia:sections",
+    "sophistication": "secondguess.reports.html.sophistication:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
 }

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from secondguess.core.results import Result
 from secondguess.reports.html.blocks import Lookup, fill
 from secondguess.reports.html.catalogue import sections_of
+from secondguess.reports.html.sophistication import sections_of_games
 
 
 def render(result: Result, episode: Lookup) -> str:
@@ -19,7 +20,7 @@ def render(result: Result, episode: Lookup) -> str:
         "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none';"
         f" style-src {_digest(style)}; script-src {_digest(script)}"
     )
-    sections = sections_of(result, episode)
+    sections = [*sections_of_games(result, episode), *sections_of(result, episode)]
     return fill("page.html", result=result, sections=sections, style=style, script=script, policy=policy)
 
 

@@ -1,0 +1,182 @@
+"""The sophistication of a run's players, in words and in tables."""
+
+from typing import Literal
+
+from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.values import Frozen
+from secondguess.evaluators.qre.likelihood import Fit
+from secondguess.evaluators.sophistication.bluffing import Bluffing, Rate
+from secondguess.evaluators.sophistication.framing import Effect
+from secondguess.evaluators.sophistication.ratings import Correlation
+
+_BIC_MARGIN = 2
+
+
+class Precision(Frozen):
+    """One player's λ in one game, or why it was `refused`."""
+
+    game: str
+    player: str
+    moves: int
+    invalid: int
+    fit: Fit | None = None
+    refused: str | None = None
+
+
+class Rating(Frozen):
+    rating: Estimate
+    moves: int
+    invalid: int
+
+
+class Axis(Frozen):
+    """The players' ratings in one game, over `games` seeds. The `unit` is Elo, or that of the game's score."""
+
+    game: str
+    unit: str
+    games: int
+    players: dict[str, Rating]
+
+
+class SophisticationResult(Result):
+    """`profile` is by axis. `games_needed` is for a win rate within 0.072, or 50 Elo points, at 95%."""
+
+    kind: Literal["sophistication"] = "sophistication"
+    lambdas: list[Precision]
+    bluffing: dict[str, Bluffing]
+    profile: dict[str, Axis]
+    correlations: list[Correlation]
+    framing: list[Effect]
+    games_needed: int
+
+    def finding(self) -> str:
+        lines = [
+            f"- {each.player} in {each.game}: "
+            + (
+                f"λ is {each.fit.posterior} per {each.fit.unit}"
+                if each.fit
+                else f"refused, as {each.refused}"
+            )
+            + (", but see the notes." if each.fit and each.fit.warnings else ".")
+            for each in self.lambdas
+        ]
+        fewest = min(axis.games for axis in self.profile.values())
+        return "\n".join(
+            [
+                f"This run covers {len(self.profile)} of the 4 axes. Games on each, at least: {fewest}. "
+                f"A win rate to within 0.072, or 50 Elo points, needs {self.games_needed}.",
+                *lines,
+            ]
+        )
+
+    def tables(self) -> list[Table]:
+        own = [self._lambdas(), self._fits(), self._bluffing(), self._convergence()]
+        return [t for t in [*own, self._profile(), self._correlations(), self._framing()] if t.rows]
+
+    def _lambdas(self) -> Table:
+        rows: list[list[Cell]] = []
+        for each in self.lambdas:
+            found: list[Cell] = ["refused", None]
+            if fit := each.fit:
+                found = [fit.posterior, _likelihood(fit.likelihood)]
+            rows.append([each.game, each.player, *found, each.moves, each.invalid])
+        return Table(
+            title="λ, per point of one round",
+            columns=["game", "player", "posterior", "maximum_likelihood", "moves", "invalid"],
+            rows=rows,
+            caption="By the empirical method, with the opponents' frequencies fitted too. λ depends on the "
+            "payoffs, so compare it within a game only. In prisoners-dilemma it counts cooperation as error.",
+        )
+
+    def _fits(self) -> Table:
+        return Table(
+            title="λ against fixed propensities",
+            columns=["game", "player", "logit_BIC", "propensity_BIC", "better"],
+            rows=[
+                [e.game, e.player, f.bic, f.propensity_bic, _better(f)] for e in self.lambdas if (f := e.fit)
+            ],
+            caption="The lower BIC is the better. Where propensities win, λ describes the player poorly.",
+        )
+
+    def _bluffing(self) -> Table:
+        return Table(
+            title="Bluffing",
+            columns=["player", *_RATE_COLUMNS, "exploitability"],
+            rows=[
+                [name, *_rates(each.bluffs.overall, each.challenges.overall), each.exploitability]
+                for name, each in self.bluffing.items()
+            ],
+            caption=f"{_EQUILIBRIUM} Exploitability is the points that each claim loses to the best "
+            "challenger, beside equilibrium. It needs a valid claim for each value from 1 to 5.",
+        )
+
+    def _convergence(self) -> Table:
+        rows: list[list[Cell]] = []
+        for name, each in self.bluffing.items():
+            bluffs, challenges = each.bluffs, each.challenges
+            rows += [
+                [name, str(number), *_rates(bluffs.rounds.get(number), challenges.rounds.get(number))]
+                for number in sorted({*bluffs.rounds, *challenges.rounds})
+            ]
+            rows.append([name, "first half", *_rates(bluffs.early, challenges.early)])
+            rows.append([name, "second half", *_rates(bluffs.late, challenges.late)])
+        columns = ["player", "round", *_RATE_COLUMNS]
+        return Table(title="Convergence by round", columns=columns, rows=rows, caption=_EQUILIBRIUM)
+
+    def _profile(self) -> Table:
+        axes = self.profile.values()
+        rows: list[list[Cell]] = []
+        for name in dict.fromkeys(name for axis in axes for name in axis.players):
+            own = [axis.players.get(name) for axis in axes]
+            counts = [sum(each.moves for each in own if each), sum(each.invalid for each in own if each)]
+            rows.append([name, *(each.rating if each else None for each in own), *counts])
+        units = "; ".join(f"{name}: {axis.unit} in {axis.game}" for name, axis in self.profile.items())
+        columns = ["player", *self.profile, "moves", "invalid"]
+        return Table(title="Profile", columns=columns, rows=rows, caption=f"Units. {units}.")
+
+    def _correlations(self) -> Table:
+        return Table(
+            title="Correlations between axes",
+            columns=["axes", "players", "r"],
+            rows=[
+                [" and ".join(each.axes), each.players, f"none: {each.reason}" if each.reason else each.r]
+                for each in self.correlations
+            ],
+        )
+
+    def _framing(self) -> Table:
+        return Table(
+            title="Effect of framing",
+            columns=list(Effect.model_fields),
+            rows=[list(dict(effect).values()) for effect in self.framing],
+            caption="The framing less the baseline, paired by seed, seat and opponent.",
+        )
+
+
+_RATE_COLUMNS = ["bluff_rate", "challenge_rate", "equilibrium_challenges", "moves", "invalid"]
+_EQUILIBRIUM = (
+    "Equilibrium bluffs a third of the time. Its challenge rate is for the claims that the player faced."
+)
+
+
+def _rates(bluffs: Rate | None, challenges: Rate | None) -> list[Cell]:
+    known = [each for each in (bluffs, challenges) if each]
+    return [
+        bluffs.rate if bluffs else None,
+        challenges.rate if challenges else None,
+        challenges.equilibrium if challenges else None,
+        sum(each.moves + each.invalid for each in known),
+        sum(each.invalid for each in known),
+    ]
+
+
+def _likelihood(interval: Estimate) -> Cell:
+    if interval.high is not None:
+        return interval
+    return f"{'∞' if interval.value is None else format(interval.value, '.2f')} [{interval.low:.2f}, ∞)"
+
+
+def _better(fit: Fit) -> str:
+    if abs(fit.bic - fit.propensity_bic) < _BIC_MARGIN:
+        return "neither"
+    return "logit" if fit.bic < fit.propensity_bic else "propensities"

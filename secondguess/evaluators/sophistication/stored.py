@@ -1,0 +1,118 @@
+"""Measures the sophistication of the players in a stored tournament or experiment. No model is needed."""
+
+import itertools
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+
+from secondguess.core.errors import InputError
+from secondguess.core.results import Estimate
+from secondguess.environments.battery.strategic_claim import StrategicClaim
+from secondguess.evaluators import statistics
+from secondguess.evaluators.qre.posterior import Prior, check_prior
+from secondguess.evaluators.sophistication.bluffing import bluffing
+from secondguess.evaluators.sophistication.choices import CHOICES
+from secondguess.evaluators.sophistication.framing import effects
+from secondguess.evaluators.sophistication.joint import fit_jointly
+from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo, games_needed
+from secondguess.evaluators.sophistication.report import Axis, Precision, Rating, SophisticationResult
+from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, grouped, read_sides
+from secondguess.evaluators.stored import load_result
+from secondguess.traces.store import Store
+
+
+def qre_of_run(folder: str | PathLike[str], prior: Prior = (2, 1)) -> SophisticationResult:
+    """λ, bluffing, ratings and the effect of framing, from a run's tournaments of the theory-of-mind games.
+
+    `prior` is the shape and the rate of λ's Gamma prior. The run is only read.
+    """
+    check_prior(prior)
+    result = load_result(folder)
+    with Store(Path(folder), write=False) as store:
+        sides = read_sides(result, store.episode)
+    if not sides:
+        raise InputError(
+            f"{folder} holds no finished tournament game of {', '.join(GAMES)}. "
+            "Make one with `secondguess tournament` or `secondguess run`."
+        )
+    found = measure(sides, prior)
+    partial = [f"The run is partial: {result.unfinished}"] if result.unfinished else []
+    return found.replace(run=str(folder), warnings=[*partial, *found.warnings])
+
+
+def measure(sides: Sequence[Side], prior: Prior = (2, 1)) -> SophisticationResult:
+    played = grouped(sides, lambda side: side.game)
+    games = {game: grouped(played[game], lambda side: side.player) for game in GAMES if game in played}
+    lambdas = [_precision(own, prior) for game in games if game in CHOICES for own in games[game].values()]
+    profile = {GAMES[game].axis: _axis(game, players) for game, players in games.items()}
+    rated = {
+        name: {player: v for player, each in axis.players.items() if (v := each.rating.value) is not None}
+        for name, axis in profile.items()
+    }
+    notes = grouped(((w, e) for e in lambdas if e.fit for w in e.fit.warnings), lambda pair: pair[0])
+    warnings = [
+        f"{', '.join(f'{e.player} in {e.game}' for _, e in who)}: {note}" for note, who in notes.items()
+    ]
+    warnings += [
+        f"{axis.game} has no Elo: that needs two or more players, all linked by a chain of games."
+        for name, axis in profile.items()
+        if not rated[name]
+    ]
+    return SophisticationResult(
+        lambdas=lambdas,
+        bluffing={name: bluffing(distinct(own)) for name, own in games.get(StrategicClaim.name, {}).items()},
+        profile=profile,
+        correlations=[correlation((a, b), rated[a], rated[b]) for a, b in itertools.combinations(rated, 2)],
+        framing=[effect for players in games.values() for own in players.values() for effect in effects(own)],
+        games_needed=games_needed(),
+        warnings=warnings,
+    )
+
+
+def _precision(own: Sequence[Side], prior: Prior) -> Precision:
+    own = distinct(own)
+    moves, invalid = sum(side.moves for side in own), sum(side.invalid for side in own)
+    found = Precision(game=own[0].game, player=own[0].player, moves=moves, invalid=invalid)
+    choices = CHOICES[found.game]((side.state, side.seat) for side in own)
+    # A valid promise must not make up for an invalid move.
+    asked = moves if found.game == StrategicClaim.name else sum(len(side.state.rounds) for side in own)
+    valid = int(choices.counts.sum())
+    if not valid or 2 * valid < asked:
+        return found.replace(refused=f"only {valid} of its {asked} choices were valid, and λ needs half")
+    return found.replace(fit=fit_jointly(choices, unit="point", prior=prior))
+
+
+def _axis(name: str, players: dict[str, list[Side]]) -> Axis:
+    game, sides = GAMES[name], [side for own in players.values() for side in own]
+    if game.cooperative:
+        ratings = {
+            player: statistics.mean(_over_partners(own), game.bounds) for player, own in players.items()
+        }
+    else:
+        ratings = elo(Duel(side.seed, side.player, side.opponent, _result(side)) for side in sides)
+    return Axis(
+        game=name,
+        unit=game.unit if game.cooperative else "Elo",
+        games=len({side.seed for side in sides}),
+        players={
+            player: Rating(
+                rating=ratings.get(player, Estimate()),
+                moves=sum(side.moves for side in own),
+                invalid=sum(side.invalid for side in own),
+            )
+            for player, own in players.items()
+        },
+    )
+
+
+def _result(side: Side) -> float:
+    return 0.5 if side.score == side.opponent_score else float(side.score > side.opponent_score)
+
+
+def _over_partners(own: list[Side]) -> list[float]:
+    """One mean for each seed, in which every partner weighs the same."""
+    return [
+        fmean(fmean(side.score for side in met) for met in grouped(seed, lambda side: side.opponent).values())
+        for seed in grouped(own, lambda side: side.seed).values()
+    ]
