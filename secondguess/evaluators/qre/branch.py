@@ -80,10 +80,12 @@ class Branch:
         """Whether λ is so large here that the rest of the branch adds nothing."""
         return bool(node.point[-1] * self.equations.finest >= _NEAR_LIMIT)
 
-    def advance(self, node: Node, step: float, *, cautious: bool = False) -> Node:
+    def advance(
+        self, node: Node, step: float, *, guess: Floats | None = None, cautious: bool = False
+    ) -> Node:
         """The point `step` ahead of the node, by Newton's method. `cautious` gives up at the first doubt."""
         size = self.equations.size
-        point = node.point + step * node.tangent
+        point = node.point + step * node.tangent if guess is None else guess
         units = 1 + np.abs(point)
         matrix, sides = np.empty((size + 1, size + 1)), np.zeros((size + 1, 2))
         matrix[size], sides[size, 1] = node.normal, 1
@@ -111,6 +113,11 @@ class Branch:
             before = length
         raise Lost
 
+    def between(self, left: Node, step: float, near: Node) -> Node:
+        """As `advance` from `left`, starting on the tangent of a point that is already known."""
+        along = (step - left.ahead(near)) / left.normal.dot(near.tangent)
+        return self.advance(left, step, guess=near.point + along * near.tangent)
+
     def root(self, left: Node, right: Node, measure: Callable[[Node], float]) -> Node:
         """The point between two neighbours where `measure`, whose sign differs at them, is 0."""
         span = left.ahead(right)
@@ -118,7 +125,8 @@ class Branch:
 
         def at(step: float) -> Node:
             if step not in known:
-                known[step] = self.advance(left, step)
+                nearest = min(known, key=lambda other: abs(other - step))
+                known[step] = self.between(left, step, known[nearest])
             return known[step]
 
         try:

@@ -112,7 +112,7 @@ class Likelihood:
             posterior=belief,
             prior=prior,
             density=density,
-            log_likelihood=self.height,
+            log_likelihood=self.height or 0.0,
             bic=penalty - 2 * self.height,
             propensity_bic=penalty * sum(counts.size - 1 for counts in seen) - 2 * habitual,
             profile=[chances.tolist() for chances in self.profile],
