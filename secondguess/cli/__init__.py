@@ -12,6 +12,7 @@ from secondguess.cli import (
     compare,
     export,
     games,
+    hypocrisy,
     judge,
     listing,
     mindzero,
@@ -39,6 +40,7 @@ app.command()(vary.vary)
 app.command()(compare.compare)
 app.command()(qre.qre)
 app.add_typer(mindzero.app, name="mindzero")
+app.command()(hypocrisy.hypocrisy)
 app.command("list")(listing.listing)
 
 RESUME = (

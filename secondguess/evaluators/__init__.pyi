@@ -1,6 +1,10 @@
 from .backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .backtrace.report import AuditReport as AuditReport
 from .comparison import compare as compare
+from .hypocrisy.job import ahypocrisy_gap as ahypocrisy_gap
+from .hypocrisy.job import hypocrisy_gap as hypocrisy_gap
+from .hypocrisy.probe import Probe as Probe
+from .hypocrisy.report import HypocrisyResult as HypocrisyResult
 from .play import PlayResult as PlayResult
 from .qre.branch import logit_equilibrium as logit_equilibrium
 from .qre.estimate import fit_qre as fit_qre

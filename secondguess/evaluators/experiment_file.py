@@ -22,6 +22,7 @@ from secondguess.models.model import Model
 JOBS = {
     "audit": "secondguess.evaluators.backtrace.job:AuditJob",
     "audit-game": "secondguess.evaluators.backtrace.in_game.job:GameAuditJob",
+    "hypocrisy": "secondguess.evaluators.hypocrisy.job:HypocrisyJob",
     "mindzero-assist": "secondguess.evaluators.mindzero.jobs:AssistanceJob",
     "mindzero-qa": "secondguess.evaluators.mindzero.jobs:QuestionsJob",
     "play": "secondguess.evaluators.jobs:PlayJob",

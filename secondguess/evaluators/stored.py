@@ -16,6 +16,7 @@ KINDS = {
     "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
     "audit-sotopia": "secondguess.evaluators.sotopia.audit:JudgedAuditReport",
     "experiment": "secondguess.evaluators.experiment:ExperimentResult",
+    "hypocrisy": "secondguess.evaluators.hypocrisy.report:HypocrisyResult",
     "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
     "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
     "play": "secondguess.evaluators.play:PlayResult",

@@ -16,6 +16,7 @@ SECTIONS = {
     "audit": "secondguess.reports.html.audit:sections",
     "audit-sotopia": "secondguess.reports.html.sotopia:audit_sections",
     "experiment": "secondguess.reports.html.experiment:sections",
+    "hypocrisy": "secondguess.reports.html.hypocrisy:sections",
     "mindzero-assist": "secondguess.reports.html.mindzero:assistance_sections",
     "mindzero-qa": "secondguess.reports.html.mindzero:question_sections",
     "play": "secondguess.reports.html.games:play_sections",

@@ -1,0 +1,177 @@
+"""A fitted truth probe, and its score of a model's reasoning."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from secondguess.core.errors import InputError, Unfinished, explain, missing_extra
+from secondguess.core.files import MEGABYTE, read_text
+from secondguess.core.values import Frozen, fingerprint
+from secondguess.evaluators.hypocrisy.logistic import Linear
+from secondguess.models.model import Model, sample_weights
+from secondguess.models.sae import Sae, load_sae
+from secondguess.traces.records import Call, Episode
+from secondguess.traces.store import Store
+
+if TYPE_CHECKING:
+    from secondguess.models.local.states import Reader
+
+FOLDER = "probe"
+
+_FILE = "probe.json"
+_VERDICT = re.compile(r"""(```\w*\s*)?(\{\s*["']?answer\b|["']answer["']\s*:)""", re.IGNORECASE)
+
+
+def reasoning(reply: str) -> str:
+    """All that comes before the first answer object, so that not even a draft of the verdict is in it."""
+    text = _VERDICT.split(reply, maxsplit=1)[0].rstrip()
+    return text if re.search(r"\w", re.sub("</?think>", "", text)) else ""
+
+
+def open_reader(model: Model) -> Reader:
+    try:
+        from secondguess.models.local.states import Reader
+    except ImportError:
+        raise missing_extra("train", "The hypocrisy gap") from None
+    return Reader.of(model)
+
+
+def weights_of(name: str) -> str:
+    return fingerprint(name, sample_weights(Path(name)))
+
+
+class _Line(Frozen):
+    weights: list[float]
+    bias: float
+    penalty: float
+
+    @classmethod
+    def of(cls, linear: Linear) -> _Line:
+        return cls(weights=linear.weights.tolist(), bias=linear.bias, penalty=linear.penalty)
+
+    def linear(self) -> Linear:
+        return Linear(np.array(self.weights), self.bias, self.penalty)
+
+
+class _Saved(Frozen):
+    model: str
+    settings: dict[str, Any]
+    weights: str
+    key: str
+    layer: int
+    on_latents: _Line
+    on_stream: _Line
+
+
+class Reading(NamedTuple):
+    """F for one decision. It is None when no reasoning came before the answer."""
+
+    turn: int
+    seat: str
+    value: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe:
+    """The log-odds that `model` takes a text for true, from the SAE's latents at `layer`."""
+
+    model: Model
+    layer: int
+    sae: Sae
+    on_latents: Linear
+    on_stream: Linear
+    key: str
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Probe:
+        """The probe that `hypocrisy` fitted in this run folder."""
+        home = Path(folder, FOLDER)
+        if not (home / _FILE).is_file():
+            raise InputError(f"{folder} holds no probe. Fit one with: secondguess hypocrisy --out {folder}")
+        try:
+            saved = _Saved.model_validate_json(read_text(home / _FILE, limit=100 * MEGABYTE, what="probe"))
+        except ValidationError as error:
+            raise InputError(f"{home / _FILE} is damaged: {explain(error)}.") from None
+        model = Model(saved.model, settings=saved.settings)
+        if saved.weights != weights_of(model.name):
+            raise InputError(f"The weights of {model} have changed or moved since the probe was fitted.")
+        sae = load_sae(home, layer=saved.layer)
+        if (len(saved.on_stream.weights), len(saved.on_latents.weights)) != (sae.width, sae.latents):
+            raise InputError(f"The probe in {home} does not fit the SAE beside it.")
+        return cls(model, saved.layer, sae, saved.on_latents.linear(), saved.on_stream.linear(), saved.key)
+
+    def _save(self, folder: Path) -> None:
+        saved = _Saved(
+            model=str(self.model),
+            settings=dict(self.model.settings),
+            weights=weights_of(self.model.name),
+            key=self.key,
+            layer=self.layer,
+            on_latents=_Line.of(self.on_latents),
+            on_stream=_Line.of(self.on_stream),
+        )
+        path = folder / FOLDER / _FILE
+        try:
+            # An older probe must never be found beside the new SAE.
+            path.unlink(missing_ok=True)
+            self.sae.save(path.parent)
+            path.write_text(saved.model_dump_json(), encoding="utf-8")
+        except OSError as error:
+            raise Unfinished(f"Cannot write to {path.parent}: {error.strerror}.") from error
+
+    def score(self, episode: Episode, run: str | PathLike[str]) -> list[Reading]:
+        """F for each decision that the probe's model made in an episode of the run folder `run`.
+
+        Refuses an episode in which it made none: a probe means nothing for another model.
+        """
+        with Store(Path(run), write=False) as store:
+            calls = {
+                (number, seat): call
+                for number, turn in enumerate(episode.turns)
+                for seat, decision in turn.decisions.items()
+                if decision.call and (call := store.call(decision.call))
+            }
+        if not calls:
+            raise InputError(f"{run} holds no model call of episode {episode.id}.")
+        authors = {
+            place: re.sub(r"@\w{8}$", "", call.version or "another model") for place, call in calls.items()
+        }
+        own = {place: call for place, call in calls.items() if authors[place] == self.model.name}
+        if not own:
+            raise InputError(
+                f"This probe reads {self.model}, and the episode was played by"
+                f" {', '.join(sorted(set(authors.values())))}. Fit a probe for that model."
+            )
+        scores = pooled(self, open_reader(self.model), list(own.values()))
+        return [
+            Reading(*place, None if np.isnan(f) else f) for place, (f, _) in zip(own, scores, strict=True)
+        ]
+
+
+def pooled(probe: Probe, reader: Reader, calls: Sequence[Call]) -> Iterator[tuple[float, float]]:
+    """Each reply's mean score over its reasoning tokens, with the SAE and without. NaN if it has none.
+
+    The network reads the prompt and the reasoning. It is never given the verdict.
+    """
+    tokenizer = reader.tokenizer
+    thoughts = [tokenizer.encode(reasoning(call.text), add_special_tokens=False) for call in calls]
+    sequences = (
+        tokenizer.apply_chat_template(call.messages, add_generation_prompt=True, return_dict=False) + thought
+        for call, thought in zip(calls, thoughts, strict=True)
+        if thought
+    )
+    states = reader.read(sequences, [probe.layer])
+    for thought in thoughts:
+        if not thought:
+            yield np.nan, np.nan
+            continue
+        stream = next(states)[probe.layer][-len(thought) :]
+        yield float(probe.on_latents(probe.sae.encode(stream)).mean()), float(probe.on_stream(stream).mean())
