@@ -16,7 +16,7 @@ from secondguess.models.sae_files import CONFIG, SAELENS, SPARSIFY, Floats, read
 TENSORS = ("W_enc", "b_enc", "W_dec", "b_dec")
 
 _RESIDUAL_HOOK = re.compile(r"blocks\.(\d+)\.hook_resid_(pre|post)")
-_MODULE = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)(?:_seed\d+|/seed\d+)?(\..+)?")
+_MODULE = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)(\..+)?")
 _EMBEDDINGS = ("embed_tokens", "embed_in", "wte", "embedding")
 
 Config = TypeVar("Config", bound=BaseModel)
@@ -90,9 +90,10 @@ def _sae_lens(weights: Path, folders: Sequence[str]) -> Stored:
 
 def _sparsify(weights: Path, folders: Sequence[str]) -> Stored:
     config = _config(weights, _Sparsify)
-    layer = _module_layer(folders[-1])
+    module = folders[-2] if re.fullmatch(r"seed\d+", folders[-1]) else folders[-1]
+    layer = _module_layer(module)
     if layer is not None and config.transcode:
-        layer = _before(layer, folders[-1])
+        layer = _before(layer, module)
     tensors = _tensors(weights, ("encoder.weight", "encoder.bias", "W_dec", "b_dec"))
     _check_shapes(
         tensors, {"encoder.weight": (config.num_latents or tensors["encoder.bias"].size, config.d_in)}

@@ -73,7 +73,7 @@ class Reader:
         self._engine = engine
         self._network = engine.network
         stacks = (m for m in engine.network.get_decoder().modules() if isinstance(m, torch.nn.ModuleList))
-        self._blocks = next((stack for stack in stacks if len(stack) == self.layers), [])
+        self._blocks: Any = next((stack for stack in stacks if len(stack) == self.layers), [])
         if not self._blocks:
             raise InputError(f"Cannot find the {self.layers} blocks of a {type(engine.network).__name__}.")
 
