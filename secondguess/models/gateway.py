@@ -54,6 +54,10 @@ class Request:
         return replace(self, options=self.options | {"tool_choice": none})
 
 
+Courier = Callable[[Request, str], Callable[[], Awaitable[AIMessage]]]
+"""Given a request and its key, gives one attempt at sending it from somewhere other than this process."""
+
+
 def usage(model: Model, call: Call) -> Usage:
     cost = model.cost(call.input_tokens, call.output_tokens)
     return Usage(calls=1, input_tokens=call.input_tokens, output_tokens=call.output_tokens, cost=cost)
@@ -67,6 +71,7 @@ class Gateway:
         self.budget = budget or Budget()
         self.live = Live()
         self.stopped: SecondguessError | None = None
+        self.courier: Courier | None = None
         self._width = width
         self._models: dict[str, Model] = {}
         self._tools: dict[str, Sequence[Schema]] = {}
@@ -138,7 +143,7 @@ class Gateway:
         async with line.slots:
             self.refuse_if_stopped()
             self.budget.start(model)
-            send = _prepare(request, key)
+            send = (self.courier or _prepare)(request, key)
             try:
                 reply = await line.send(model, send, lambda: self.stopped is not None)
             except SecondguessError:
