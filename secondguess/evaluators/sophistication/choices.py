@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
+from scipy.special import xlogy
 
 from secondguess.environments.battery.claim_equilibrium import LEGAL, TOP, VALUES, claim_payoffs, payoff
 from secondguess.environments.battery.prisoners_dilemma import (
@@ -49,7 +50,17 @@ def claim_choices(games: Iterable[tuple[ClaimState, str]]) -> Choices:
         slopes[TOP + at, 1, TOP + at] = payoff(claim, claim, True) - payoff(1, claim, True)
     bluffs = np.column_stack([np.triu(faced, 1).sum(0), faced.diagonal()])
     habits = [*(row[legal] for row, legal in zip(claims, LEGAL, strict=True)), *responses]
-    return Choices(base, slopes, counts, np.vstack([met[:, ::-1], bluffs]), habits)
+    seen = np.vstack([met[:, ::-1], bluffs])
+    return Choices(base, slopes, counts, seen, habits, _two_rates_bic(claims, responses))
+
+
+def _two_rates_bic(claims: Floats, responses: Floats) -> float:
+    """Of a player with one rate of challenges, and one of bluffs, which go to any higher claim alike."""
+    bluffs = np.triu(claims, 1).sum(1)[:-1]
+    rates = np.array([[bluffs.sum(), claims.diagonal()[:-1].sum()], responses.sum(0)])
+    height = xlogy(rates, rates / rates.sum(1, keepdims=True).clip(1)).sum()
+    height -= bluffs @ np.log(np.arange(TOP - 1, 0, -1))
+    return float(len(rates) * np.log(max(claims.sum() + responses.sum(), 1)) - 2 * height)
 
 
 def dilemma_choices(games: Iterable[tuple[DilemmaState, str]]) -> Choices:

@@ -23,7 +23,8 @@ class Choices:
     """Payoffs are `base + slopes @ rates`, by situation and action. An illegal action has a base of -inf.
 
     `seen[k]` counts how often the opponents did, and did not, do the thing whose rate is `rates[k]`.
-    `habits` are the counts to which fixed propensities are fitted.
+    `habits` are the counts to which fixed propensities are fitted. `coarse_bic` is that of a coarser set of
+    propensities, which stands in for them where it is lower.
     """
 
     base: Floats
@@ -31,6 +32,7 @@ class Choices:
     counts: Floats
     seen: Floats
     habits: list[Floats]
+    coarse_bic: float = np.inf
 
     @property
     def padded(self) -> Floats:
@@ -72,7 +74,8 @@ def fit_jointly(choices: Choices, *, unit: str, prior: Prior) -> Fit:
     best = None if peak and heights[-1] >= height - 1000 * _LEVEL else peak
     chances = np.exp(choices.log_chances(peak, _climb(choices, peak, fitted[_GRID.searchsorted(peak)])[0]))
     profile = [row[np.isfinite(base)] for row, base in zip(chances, choices.base, strict=True)]
-    return Likelihood(curve, knots, 1.0, best, height, profile).fit("empirical", choices.habits, unit, prior)
+    fit = Likelihood(curve, knots, 1.0, best, height, profile).fit("empirical", choices.habits, unit, prior)
+    return fit.replace(propensity_bic=min(fit.propensity_bic, choices.coarse_bic))
 
 
 def _climb(choices: Choices, precision: float, rates: Floats) -> tuple[Floats, float]:

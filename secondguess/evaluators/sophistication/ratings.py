@@ -54,7 +54,7 @@ def elo(duels: Iterable[Duel]) -> dict[str, Estimate]:
     wins = np.zeros((len(seeds), len(names), len(names)))
     for (seed, player, opponent), results in games.items():
         wins[seeds.index(seed), names.index(player), names.index(opponent)] = np.mean(results)
-    met = (wins + wins.mT).any(0)
+    met = np.asarray((wins + wins.mT).any(0))
     if not names or connected_components(met)[0] > 1:
         return {}
     rng = np.random.default_rng(0)

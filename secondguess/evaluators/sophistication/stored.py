@@ -21,6 +21,9 @@ from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, g
 from secondguess.evaluators.stored import load_result
 from secondguess.traces.store import Store
 
+_FEW = 100
+_FLATTERS = f"With under {_FEW} choices, λ tends to be too high, and its BIC too good. Play more games."
+
 
 def qre_of_run(folder: str | PathLike[str], prior: Prior = (2, 1)) -> SophisticationResult:
     """λ, bluffing, ratings and the effect of framing, from a run's tournaments of the theory-of-mind games.
@@ -80,7 +83,9 @@ def _precision(own: Sequence[Side], prior: Prior) -> Precision:
     valid = int(choices.counts.sum())
     if not valid or 2 * valid < asked:
         return found.replace(refused=f"only {valid} of its {asked} choices were valid, and λ needs half")
-    return found.replace(fit=fit_jointly(choices, unit="point", prior=prior))
+    fit = fit_jointly(choices, unit="point", prior=prior)
+    few = found.game == StrategicClaim.name and valid < _FEW
+    return found.replace(fit=fit.replace(warnings=[*fit.warnings, _FLATTERS]) if few else fit)
 
 
 def _axis(name: str, players: dict[str, list[Side]]) -> Axis:

@@ -101,3 +101,14 @@ def test_the_interval_of_exploitability_covers_the_truth_in_small_samples(kind, 
 
 def test_exploitability_is_undefined_until_every_value_was_seen():
     assert exploitability(np.diag([0.0, 5, 5, 5, 5, 5])).value is None
+
+
+def test_a_habit_of_honesty_and_trust_costs_two_parameters_and_no_likelihood():
+    player = Logit(lam=1000, opponent="trusting")
+    games = played(StrategicClaim(rounds=2), player, 50, 0)
+    honest = [
+        (state.replace(rounds=tuple(past.replace(claim=past.value) for past in state.rounds)), seat)
+        for state, seat in games
+    ]
+    fit = fit_jointly(claim_choices(honest), unit="point", prior=(2, 1))
+    assert fit.propensity_bic == pytest.approx(2 * np.log(100))

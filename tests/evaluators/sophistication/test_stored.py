@@ -108,6 +108,7 @@ def test_the_profile_has_four_axes_and_survives_storing(battery):
     )
     assert found.profile["epistemic state"].players["hinter"].rating.value == 1
     assert len(found.correlations) == 6 and all(each.reason for each in found.correlations)
+    assert any("under 100 choices" in warning for warning in found.warnings)
     assert parse_result(json.loads(found.model_dump_json())) == found
 
 
