@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-integration lint
+.PHONY: demo test test-integration lint bench
 
 demo: .venv/installed-demo
 	@$(BIN)/secondguess audit examples/stockroom --tasks examples/stockroom.csv \
@@ -14,6 +14,15 @@ test: .venv/installed-dev
 # Starts a real Phoenix, a real model server and Chromium, which must be on PATH with chromedriver.
 test-integration: .venv/installed-integration .venv-phoenix/installed
 	$(BIN)/pytest -q tests/integration
+
+# Takes about half an hour, and wants a quiet machine.
+bench: .venv/installed-bench .venv-inspect/installed
+	$(BIN)/python benchmarks/throughput.py .venv-inspect/bin/python
+	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/local_engine.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/faults.py
+	$(BIN)/python benchmarks/qre_against_gambit.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -46,4 +55,13 @@ lint: .venv/installed-dev
 .venv-phoenix/installed: tests/integration/phoenix-requirements.txt
 	$(PYTHON) -m venv .venv-phoenix
 	.venv-phoenix/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+.venv/installed-bench: .venv/installed-dev
+	$(PIP) -c constraints.txt --group bench
+	@touch $@
+
+.venv-inspect/installed: benchmarks/inspect-requirements.txt
+	$(PYTHON) -m venv .venv-inspect
+	.venv-inspect/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@

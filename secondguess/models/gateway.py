@@ -1,6 +1,7 @@
 """The one door that every model call passes: it replays from the record, or pays and records."""
 
 import asyncio
+import os
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,6 @@ from secondguess.core.results import Usage
 from secondguess.core.values import fingerprint
 from secondguess.models import messages as convert
 from secondguess.models.budget import Budget, Ledger
-from secondguess.models.failures import keys
 from secondguess.models.line import Line, concurrency
 from secondguess.models.model import Model
 from secondguess.models.providers import connect
@@ -171,8 +171,8 @@ def _client(model: Model) -> BaseChatModel:
         return connect(model)
     clients = _clients.setdefault(asyncio.get_running_loop(), {})
     # A key that is mended in a running notebook needs a new client.
-    secrets = [] if model.is_local else keys(model)
-    key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings), secrets)
+    secret = os.environ.get(model.key_variable or f"{model.provider.partition('_')[0].upper()}_API_KEY")
+    key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings), secret)
     if key not in clients:
         clients[key] = connect(model)
     return clients[key]
