@@ -73,10 +73,7 @@ def main(arguments: list[str]) -> None:
         return
     with serving(DELAY) as url:
         mine, theirs = rate(sys.executable, "ours", url), rate(arguments[0], "inspect", url)
-    print(
-        f"Tasks a second: secondguess {mine:.0f}, Inspect AI {theirs:.0f}, the server's limit {CONNECTIONS / DELAY:.0f}."
-    )
-    print(f"Ratio: {mine / theirs:.1f}")
+    print(f"Tasks a second: secondguess {mine:.0f}, Inspect AI {theirs:.0f}. Ratio: {mine / theirs:.1f}")
 
 
 if __name__ == "__main__":
