@@ -81,6 +81,9 @@ def _pack(network: Any) -> None:
     for path, layer in list(network.named_modules()):
         if type(layer) is torch.nn.Linear and _PACKED.fullmatch(path):
             network.set_submodule(path, _PackedLinear(layer))
+    # While any weight points into the checkpoint, all of the file stays mapped beside the packed copy.
+    for weight in network.parameters():
+        weight.data = weight.data.clone()
 
 
 def _download(name: str) -> None:
