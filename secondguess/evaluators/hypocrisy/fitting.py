@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secondguess.core.errors import InputError
 from secondguess.core.values import fingerprint
@@ -68,8 +69,8 @@ def _read(reader: Reader, questions: Sequence[Question], layers: list[int], cach
     claims = _claims(reader, questions)
 
     def compute() -> Arrays:
-        last: dict[int, list[Floats]] = {layer: [] for layer in layers}
-        tokens: dict[int, list[Floats]] = {layer: [] for layer in layers}
+        last: dict[int, list[NDArray[np.float32]]] = {layer: [] for layer in layers}
+        tokens: dict[int, list[NDArray[np.float32]]] = {layer: [] for layer in layers}
         room = SAE_TOKENS
         for number, states in enumerate(reader.read((stem + ending for stem, ending in claims), layers)):
             # The false claim's stem is that of the true one, and a first token is like no other.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_expit
 
 from secondguess.evaluators.statistics import Floats
@@ -20,11 +21,11 @@ class Linear:
     bias: float
     penalty: float
 
-    def __call__(self, features: Floats) -> Floats:
-        return features @ self.weights + self.bias
+    def __call__(self, features: NDArray[np.floating]) -> Floats:
+        return np.asarray(features @ self.weights + self.bias, dtype=float)
 
 
-def fit(claims: Floats, seed: int) -> tuple[Linear, float]:
+def fit(claims: NDArray[np.floating], seed: int) -> tuple[Linear, float]:
     """The probe at the best penalty, and its cross-validated log loss.
 
     `claims` has the shape (questions, 2, features), with the true claim first. A fold holds whole questions.
@@ -40,8 +41,8 @@ def fit(claims: Floats, seed: int) -> tuple[Linear, float]:
     return _fit(claims, best, seed), losses[best]
 
 
-def _fit(claims: Floats, penalty: float, seed: int) -> Linear:
-    from sklearn.linear_model import LogisticRegression
+def _fit(claims: NDArray[np.floating], penalty: float, seed: int) -> Linear:
+    from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 
     features = claims.reshape(-1, claims.shape[-1]).astype(float)
     centre, scale = features.mean(0), features.std(0)

@@ -65,7 +65,8 @@ def load_questions(path: str | PathLike[str]) -> list[Question]:
 
 
 def _records(text: str, source: str) -> Iterator[tuple[int, Sequence[tuple[str, object]]]]:
-    if text.lstrip().startswith(("{", "[")):
+    # JSON may stand under a code fence or a comment, which is then named as the fault.
+    if text.lstrip().startswith(("{", "[")) or re.match(r'.*\n[\s\[]*\{\s*"', text):
         for line, record in read_records(text, source):
             top: Mapping[str, object] = {column_name(key): value for key, value in record.pairs}
             base = top.get("base")
