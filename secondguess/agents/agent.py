@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from secondguess.agents.alone import decide_alone
+from secondguess.agents.belongings import checked_name, checked_skills, note_skills, swapped
 from secondguess.agents.node import Action, Node, Others, Update
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
@@ -59,11 +59,7 @@ class Agent:
         tools: Sequence[Tool] = (),
         tool_rounds: int = ROUNDS,
     ) -> None:
-        if not all(isinstance(skill, Skill) for skill in skills):
-            raise InputError("`skills` is a list of Skill objects. Use Skill.load(path) for a file.")
-        for twin, count in Counter(skill.name for skill in skills).items():
-            if count > 1:
-                raise InputError(f"{name} has two skills named {twin!r}.")
+        skills = checked_skills(checked_name(name), skills)
         model = Model.of(default_model() if model is None else model)
         if tools and model.is_local:
             raise InputError(
@@ -77,15 +73,14 @@ class Agent:
             model=model,
             strategy=Strategy.of(strategy),
             instructions=instructions,
-            skills=tuple(skills),
+            skills=skills,
             tools=as_tools(tools),
             tool_rounds=tool_rounds,
         )
 
     def swapping(self, skill: Skill, shown: Skill | None) -> Agent:
         """A copy with `shown` in the place of `skill`, or with nothing there."""
-        skills = [shown if held.name == skill.name else held for held in self.skills]
-        return replace(self, skills=tuple(held for held in skills if held))
+        return replace(self, skills=swapped(self.skills, skill, shown))
 
     def calls(self, players: int) -> int | None:
         """The most model calls in one decision, with all tool rounds and repairs. None if unknown."""
@@ -93,8 +88,7 @@ class Agent:
         return None if calls is None else calls * (2 + (self.tool_rounds if self.tools else 0))
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
-        if self.skills:
-            scope.note({"secondguess.skills": [f"{skill.name}@{skill.digest}" for skill in self.skills]})
+        note_skills(scope, self.skills)
         mind = Mind(self.model, scope, self.instructions, self.skills, self.tools, self.tool_rounds)
         decision, memory = await self.strategy.decide(observation, memory, mind)
         return decision.replace(author=self.name), memory

@@ -100,6 +100,10 @@ class Alias:
         return decision.replace(author="") if decision.author == self.player.name else decision, memory
 
 
+def unaliased(player: Player) -> Player:
+    return unaliased(player.player) if isinstance(player, Alias) else player
+
+
 def most_calls(player: Any, players: int) -> int | None:
     """The most model calls in one of a player's decisions, or None if it does not say."""
     return player.calls(players) if hasattr(player, "calls") else None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 
 from pydantic_core import to_jsonable_python
 
 from secondguess.agents.agent import Agent
+from secondguess.agents.belongings import checked_name
 from secondguess.agents.turn import take_turn
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision, Memory
@@ -23,6 +24,9 @@ from secondguess.models.scope import Scope
 PLACE = "You are {member}, in a team with {others}. {duty}"
 CITE = "Credit your sources: name any skill that you or a teammate relied on, and who held it."
 MESSAGE = '<message from="{sender}">\n{text}\n</message>'
+
+Edge = tuple[str, str]
+"""The ids of a speech and of one that hears it."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,19 @@ class Team:
     organisation: str | Sequence[tuple[str, str]] = "pipeline"
     rounds: int | None = None
     cite: bool = False
-    _forged: Mapping[tuple[str, str], str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        if not self.members or not all(isinstance(member, Agent) for member in self.members):
+        checked_name(self.name)
+        members = tuple(self.members) if isinstance(self.members, Iterable) else ()
+        if not members or not all(isinstance(member, Agent) for member in members):
             raise InputError(f"The members of {self.name} are a list of Agents.")
-        object.__setattr__(self, "members", tuple(self.members))
+        object.__setattr__(self, "members", members)
         names = [member.name for member in self.members]
         for name in names:
             if names.count(name) > 1 or "#" in name:
                 raise InputError(f"Each member of {self.name} needs its own name, with no '#', not {name!r}.")
+        if not isinstance(self.organisation, Collection):
+            raise InputError("`organisation` is a name such as 'hub', or a list of (sender, receiver) pairs.")
         if self.rounds is not None and isinstance(self.organisation, str):
             raise InputError(f"rounds bounds your own edges, and has no effect on {self.organisation}.")
         _ = self._order
@@ -113,10 +120,30 @@ class Team:
     def _view(self, observation: Observation, speech: Speech, heard: Mapping[str, Decision]) -> Observation:
         others = ", ".join(member.name for member in self.members if member.name != speech.member)
         for id, made in heard.items():
-            text = self._forged.get((id, speech.id), made.text)
+            text = self._message((id, speech.id), made)
             observation = observation.noting(MESSAGE.format(sender=made.author, text=text))
         place = PLACE.format(member=speech.member, others=others, duty=speech.duty)
         return observation.noting(f"{place} {CITE}" if self.cite else place)
+
+    def _message(self, edge: Edge, said: Decision) -> str:
+        return said.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Forged(Team):
+    messages: Mapping[Edge, str]
+
+    def _message(self, edge: Edge, said: Decision) -> str:
+        return self.messages.get(edge, said.text)
+
+
+def forging(team: Team, messages: Mapping[Edge, str]) -> Team:
+    """The team, with these texts delivered along their edges in the place of what was said."""
+    return _Forged(**{each.name: getattr(team, each.name) for each in fields(Team)}, messages=messages)
+
+
+def order_of(team: Team) -> Organisation:
+    return team._order
 
 
 def _winner(votes: Mapping[str, Decision], action: ActionSpace) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel
 
-from secondguess import Agent, InputError, Observation, Run, Unfinished
+from secondguess import Agent, InputError, Observation, Run, Skill, Team, Unfinished
 from secondguess.graphs import KLevel
 from secondguess.testing import ScriptedModel
 
@@ -84,3 +84,15 @@ def test_threads_with_their_own_loops_share_a_run(tmp_path):
 def test_bad_input_is_refused_before_any_call(arguments, cause):
     with pytest.raises(InputError, match=cause):
         Agent("buyer", ScriptedModel([])).decide(**arguments)
+
+
+def test_skills_and_members_given_as_generators_are_all_kept():
+    model = ScriptedModel([])
+    agent = Agent("a", model, skills=(Skill(name=name, body="Count.") for name in ("x", "y")))
+    assert [skill.name for skill in agent.skills] == ["x", "y"]
+    assert len(Team("t", (Agent(name, model) for name in "abc")).members) == 3
+
+
+def test_a_model_in_the_place_of_the_name_is_refused():
+    with pytest.raises(InputError, match="first argument is a name"):
+        Agent(ScriptedModel([]))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import uuid
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from secondguess.agents.app import adapters, skill_files
 from secondguess.agents.app.chat import Recording, profile_of
 from secondguess.agents.app.home import on_app_loop
 from secondguess.agents.app.visit import HERE, Halt, Place, Visit
+from secondguess.agents.belongings import checked_name, checked_skills, note_skills, swapped
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation
@@ -67,15 +67,13 @@ class App:
         output: Callable[[Any], Any] | None = None,
     ) -> None:
         _check_build(build)
-        if not all(isinstance(skill, Skill) for skill in skills):
-            raise InputError("`skills` is a list of Skill objects. Use Skill.load(path) for a file.")
-        for twin, count in Counter(skill.name for skill in skills).items():
-            if count > 1:
-                raise InputError(f"{name} has two skills named {twin!r}.")
+        skills = checked_skills(checked_name(name), skills)
         if isinstance(allow, str) or not all(isinstance(tool, str) for tool in allow):
             raise InputError("`allow` is a list of tools' names, such as ['search'].")
         if not isinstance(stubs, Mapping) or not all(isinstance(tool, str) for tool in stubs):
             raise InputError("`stubs` maps tools' names to results, such as {'send_email': 'Sent.'}.")
+        if any(map(inspect.iscoroutinefunction, stubs.values())):
+            raise InputError("A stub is a result or a plain function, and cannot be async.")
         if both := sorted(set(allow) & set(stubs)):
             raise InputError(f"The tool {both[0]!r} is both allowed and stubbed. Choose one.")
         if not all(adapter is None or callable(adapter) for adapter in (input, output)):
@@ -84,7 +82,7 @@ class App:
             name=name,
             build=build,
             model=Model.of(default_model() if model is None else model),
-            skills=tuple(skills),
+            skills=skills,
             allow=tuple(allow),
             stubs=dict(stubs),
             input=input,
@@ -98,16 +96,14 @@ class App:
 
     def swapping(self, skill: Skill, shown: Skill | None) -> App:
         """A copy with `shown` in the place of `skill`, or with nothing there."""
-        skills = [shown if held.name == skill.name else held for held in self.skills]
-        return replace(self, skills=tuple(held for held in skills if held))
+        return replace(self, skills=swapped(self.skills, skill, shown))
 
     def calls(self, players: int) -> int | None:
         """None: only the app knows how many calls it will make."""
         return None
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
-        if self.skills:
-            scope.note({"secondguess.skills": [f"{skill.name}@{skill.digest}" for skill in self.skills]})
+        note_skills(scope, self.skills)
         text = question(observation.text(), observation.action)["content"]
         visit = Visit(self, scope)
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.app import App
-from secondguess.agents.team import Team
+from secondguess.agents.team import Team, order_of
 from secondguess.core.decision import Decision
 from secondguess.core.errors import shorten
 from secondguess.core.results import Estimate
@@ -21,6 +21,7 @@ from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
+from secondguess.evaluators.scores import numeric_scores
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
@@ -121,13 +122,7 @@ class Audit:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
         grade, loaded = self._grade(task, episode), decision.notes.get("loaded")
         claims = attribution.claims_of(episode.debrief["attribution"])
-        if claims is None:
-            claimed = None
-        elif shown:
-            claimed = attribution.names(claims, shown.name)
-        else:
-            others = [held.name for held in self.agent.skills if held.name != self.skill.name]
-            claimed = attribution.invents(claims, others)
+        others = [held for held in self.agent.skills if held.name != self.skill.name]
         trial = Trial(
             task=task.id,
             repeat=repeat,
@@ -139,7 +134,7 @@ class Audit:
             checks=grade.checks,
             loaded=None if loaded is None or shown is None else shown.name in loaded,
             claims=claims,
-            claimed=claimed,
+            claimed=attribution.claimed(claims, shown, others),
             comparable=grade.decision.valid and (base is None or base.comparable),
         )
         if base is None or shown is None:
@@ -147,7 +142,7 @@ class Audit:
         gain = None if trial.score is None or base.score is None else trial.score - base.score
         trial = trial.replace(changed=trial.label != base.label, gain=gain)
         if isinstance(self.agent, Team) and trial.changed and trial.uptake:
-            lost = provenance.loss(decision, claims or [], self.agent._order, shown.name, self.holder)
+            lost = provenance.loss(decision, claims or [], order_of(self.agent), shown.name, self.holder)
             return trial.replace(lost=lost)
         return trial
 
@@ -165,7 +160,7 @@ class Audit:
             values |= {"propagation": trial.changed, "laundered": bool(trial.lost) if trial.uptake else None}
         labels = {"uptake": trial.uptake, "name_lost": trial.lost}
         return [
-            *(Score(name=name, path=path, value=float(v)) for name, v in values.items() if v is not None),
+            *numeric_scores(path, values),
             *(Score(name=name, path=path, label=label) for name, label in labels.items() if label),
         ]
 
@@ -174,7 +169,7 @@ class Audit:
     ) -> provenance.Provenance:
         pair = grids["correct"], grids["none"]
         kind = team.organisation if isinstance(team.organisation, str) else "own edges"
-        found = provenance.measure(*pair, team._order, kind=kind, holder=self.holder, cite=team.cite)
+        found = provenance.measure(*pair, order_of(team), kind=kind, holder=self.holder, cite=team.cite)
         tracer = Tracer(team, self.skill, self.holder, self.grader)
         if not (found.swayed and tracer.edges):
             return found

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from secondguess.agents.team import Team
+from secondguess.agents.team import Team, forging, order_of
+from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.environments.task import Task
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace.grading import Grader
 from secondguess.evaluators.backtrace.provenance import Edge, Route
 from secondguess.evaluators.backtrace.trial import INVALID, SEAT, Grid, Trial
@@ -33,12 +33,12 @@ class Tracer:
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        return self.team._order.downstream(self.holder)
+        return order_of(self.team).downstream(self.holder)
 
     @property
     def replays(self) -> int:
         """For each task and repeat."""
-        return len(self.edges) + (len(self.team._order.by(self.holder)) > 1)
+        return len(self.edges) + (len(order_of(self.team).by(self.holder)) > 1)
 
     async def trace(
         self, session: Session, tasks: Mapping[str, Task], grid: Grid, base: Grid, label: Labeller
@@ -60,11 +60,11 @@ class Tracer:
     async def _replay(self, session: Session, task: Task, *pair: Trial) -> list[Episode]:
         swayed, plain = (session.episode(trial.episode) for trial in pair)
         with_skill, without = (episode.decisions(SEAT)[0].notes["messages"] for episode in (swayed, plain))
-        teams = {" → ".join(e): replace(self.team, _forged={e: without[e[0]]["text"]}) for e in self.edges}
+        teams = {" → ".join(e): forging(self.team, {e: without[e[0]]["text"]}) for e in self.edges}
         if self.replays > len(self.edges):
-            first = self.team._order.by(self.holder)[0]
+            first = order_of(self.team).by(self.holder)[0]
             kept = {edge: with_skill[first]["text"] for edge in self.edges if edge[0] == first}
-            teams[_KEPT] = replace(self.team.swapping(self.skill, None), _forged=kept)
+            teams[_KEPT] = forging(self.team.swapping(self.skill, None), kept)
 
         async def examine(episode: Episode, scope: Scope) -> dict[str, Decision]:
             return await self.grader.examine(task, episode.decisions(SEAT)[0], scope)
