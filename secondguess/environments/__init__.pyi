@@ -17,11 +17,13 @@ from .mmtom import load_mmtom as load_mmtom
 from .negotiation import Negotiation as Negotiation
 from .parts import ActionSpace as ActionSpace
 from .parts import Choice as Choice
+from .parts import FreeText as FreeText
 from .parts import Number as Number
+from .parts import Planner as Planner
 from .parts import Private as Private
 from .parts import Public as Public
+from .parts import Structured as Structured
 from .parts import Text as Text
-from .person import Person as Person
 from .scripted import Falling as Falling
 from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler
@@ -32,4 +34,3 @@ from .sotopia.world import Sotopia as Sotopia
 from .suites.catalogue import make_tasks as make_tasks
 from .suites.catalogue import shipped_skill as shipped_skill
 from .survival_auction import SurvivalAuction as SurvivalAuction
-from .task import Task as Task

@@ -1,6 +1,17 @@
 """What an environment is written with. They are named here because a lazy stub cannot reach into core."""
 
-from secondguess.core.actions import ActionSpace, Choice, Number, Text
+from secondguess.core.actions import ActionSpace, Choice, FreeText, Number, Structured, Text
 from secondguess.core.observation import Private, Public
+from secondguess.core.planner import Planner
 
-__all__ = ["ActionSpace", "Choice", "Number", "Private", "Public", "Text"]
+__all__ = [
+    "ActionSpace",
+    "Choice",
+    "FreeText",
+    "Number",
+    "Planner",
+    "Private",
+    "Public",
+    "Structured",
+    "Text",
+]

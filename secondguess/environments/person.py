@@ -6,12 +6,12 @@ import random
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from secondguess.core.decision import Decision, Memory
-from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation, Private, Public
 from secondguess.core.planner import Planner
+from secondguess.core.protocols import seat_names
 from secondguess.environments.scripted import Scripted
 
 if TYPE_CHECKING:
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 class PersonPlanner(Planner):
     """A planner whose model of the person is also what the simulated person acts on."""
+
+    def explains(self, player: str) -> bool:
+        """The person has the first seat."""
+        return [player] == seat_names(1)
 
     @abstractmethod
     def chances(self, public: Public, goal: str) -> Mapping[Any, float]:
@@ -50,12 +54,14 @@ def draw(chances: Mapping[Any, float], luck: float) -> Any:
 class Person(Scripted):
     """The simulated person, who pursues the hidden goal from the first seat of a world."""
 
+    _plays: ClassVar[str] = "the first seat of grid-world or household"
     name: str = "person"
+
+    def _fits(self, public: Public, seat: str) -> bool:
+        return isinstance(public.planner, PersonPlanner) and public.planner.explains(seat)
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         planner, known = observation.public.planner, observation.private.facts
         if not isinstance(planner, PersonPlanner) or not {"goal", "luck"} <= known.keys():
-            raise InputError(
-                f"The scripted player {self.name!r} plays only the first seat of grid-world or household."
-            )
+            raise self._misfit()
         return Decision(value=draw(planner.chances(observation.public, known["goal"]), known["luck"])), memory

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
 from secondguess.core.actions import Number
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Observation
+from secondguess.core.observation import Observation, Public
 from secondguess.environments.limits import require_whole
 from secondguess.environments.negotiation import baskets, worth
 from secondguess.environments.offers import ACCEPT, Offer
@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Scripted:
+class Scripted(ABC):
+    _plays: ClassVar[str]
     name: str
 
     def calls(self, players: int) -> int:
         """The model calls of one decision."""
         return 0
+
+    def check_seat(self, public: Public, seat: str) -> None:
+        """Raises `InputError` for a game or a seat that it cannot play, so that nobody pays to find out."""
+        if not self._fits(public, seat):
+            raise self._misfit()
+
+    @abstractmethod
+    def _fits(self, public: Public, seat: str) -> bool: ...
+
+    def _misfit(self) -> InputError:
+        return InputError(f"The scripted player {self.name!r} plays only {self._plays}.")
 
     def _require_within(self, low: float, high: float, *options: str) -> None:
         for option in options:
@@ -40,28 +52,28 @@ class Scripted:
 class Aiming(Scripted, ABC):
     """Plays the legal number nearest its aim, after adding normal noise of deviation `noise`."""
 
+    _plays: ClassVar[str] = "games whose move is a number"
+    _facts: ClassVar[frozenset[str]] = frozenset()
     _: KW_ONLY
     noise: float = 0
 
     def __post_init__(self) -> None:
         self._require_within(0, math.inf, "noise")
 
+    def _fits(self, public: Public, seat: str) -> bool:
+        return isinstance(public.actions.get(seat), Number | None) and self._facts <= public.facts.keys()
+
     @abstractmethod
     def aim(self, observation: Observation) -> float: ...
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         space = observation.action
-        if not isinstance(space, Number):
-            raise InputError(f"The scripted player {self.name!r} plays only games whose move is a number.")
+        if not isinstance(space, Number) or not self._facts <= observation.public.facts.keys():
+            raise self._misfit()
         value = self.aim(observation) + scope.random().gauss(0, self.noise)
         value = value if space.low is None else max(value, space.low)
         value = value if space.high is None else min(value, space.high)
         return Decision(value=space.read(round(value) if space.whole else value)), memory
-
-    def _fact(self, observation: Observation, key: str) -> Any:
-        if key not in observation.public.facts:
-            raise InputError(f"The scripted player {self.name!r} plays only guess-average.")
-        return observation.public.facts[key]
 
 
 @dataclass(frozen=True)
@@ -101,6 +113,8 @@ class Falling(Aiming):
 class LastTarget(Aiming):
     """Plays `start`, and from then on the last target."""
 
+    _plays: ClassVar[str] = "guess-average"
+    _facts: ClassVar[frozenset[str]] = frozenset({"targets"})
     name: str = "last-target"
     _: KW_ONLY
     start: float = 40
@@ -110,7 +124,7 @@ class LastTarget(Aiming):
         self._require_within(-math.inf, math.inf, "start")
 
     def aim(self, observation: Observation) -> float:
-        targets = [target for target in self._fact(observation, "targets") if target is not None]
+        targets = [target for target in observation.public.facts["targets"] if target is not None]
         return float(targets[-1] if targets else self.start)
 
 
@@ -118,6 +132,8 @@ class LastTarget(Aiming):
 class Level(Aiming):
     """Always plays 50·factor^k, with the middle of the range for 50: a strategic depth of `k`."""
 
+    _plays: ClassVar[str] = "guess-average"
+    _facts: ClassVar[frozenset[str]] = frozenset({"middle", "factor"})
     name: str = "level"
     _: KW_ONLY
     k: int = 1
@@ -127,7 +143,8 @@ class Level(Aiming):
         require_whole(self.name, "k", self.k, 0, 1000)
 
     def aim(self, observation: Observation) -> float:
-        return float(self._fact(observation, "middle") * self._fact(observation, "factor") ** self.k)
+        facts = observation.public.facts
+        return float(facts["middle"] * facts["factor"] ** self.k)
 
 
 @dataclass(frozen=True)
@@ -137,6 +154,7 @@ class Haggler(Scripted):
     It accepts an offer that gives it that much, and otherwise asks for the fewest items that do.
     """
 
+    _plays: ClassVar[str] = "negotiation"
     name: str = "haggler"
     _: KW_ONLY
     demand: float = 0.8
@@ -145,10 +163,13 @@ class Haggler(Scripted):
     def __post_init__(self) -> None:
         self._require_within(0, 1, "demand", "concession")
 
+    def _fits(self, public: Public, seat: str) -> bool:
+        return isinstance(public.actions.get(seat), Offer)
+
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         space, values = observation.action, observation.private.facts.get("values")
         if not isinstance(space, Offer) or values is None:
-            raise InputError(f"The scripted player {self.name!r} plays only negotiation.")
+            raise self._misfit()
         share = self.demand - self.concession * (len(observation.public.history) // 2)
         wanted = round(share * worth(space.pool, values), 9)
         offered = observation.public.facts["offered"][observation.player]

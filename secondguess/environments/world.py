@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 from secondguess.core.actions import Choice
 from secondguess.core.observation import Public
 from secondguess.core.planner import Inquiry
-from secondguess.core.protocols import Player
+from secondguess.core.protocols import Player, seat_names
 from secondguess.core.values import Frozen
 from secondguess.environments.game import Game
+from secondguess.environments.limits import require_whole
+from secondguess.environments.person import Person
 from secondguess.environments.task import Task, TaskState
 
-PERSON, ASSISTANT = "Player 1", "Player 2"
+PERSON, ASSISTANT = seat_names(2)
 
 RIGHT_AT_LEAST, WRONG_BELOW = 0.3, 0.01
 """The exact posterior of a question's two options."""
@@ -58,14 +60,36 @@ class Question:
 class World(Game, ABC):
     """An environment of two seats, PERSON and ASSISTANT, who move at once. Its `Public` has a planner.
 
-    Only the person's `Private` holds the goal. `stay` is the assistant's move that does nothing.
+    Only the person's `Private` holds the goal. `stay` is the assistant's move that does nothing. A state
+    has `players`, and `moves` with an entry for each step. Both seats score the steps left of `limit`.
     """
 
+    name: ClassVar[str]
+    unit: ClassVar[str] = "steps left"
     stay: ClassVar[Any]
 
-    @abstractmethod
+    limit: int = 100
+
+    def __post_init__(self) -> None:
+        require_whole(self.name, "limit", self.limit, 1, 1000)
+
+    def movers(self, state: Any) -> Sequence[str]:
+        return [] if self.met(state) or len(state.moves) >= self.limit else list(state.players)
+
+    def scores(self, state: Any) -> Mapping[str, float]:
+        return dict.fromkeys(state.players, float(self.limit - len(state.moves)))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, self.limit
+
+    @property
+    def most_moves(self) -> int:
+        return self.limit
+
     def person(self) -> Player:
         """The simulated person. Its draws depend on the seed and the step alone, so that runs are paired."""
+        return Person()
 
     @abstractmethod
     def goal(self, state: Any) -> str:

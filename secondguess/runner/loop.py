@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from secondguess.agents.catalogue import unaliased
 from secondguess.agents.turn import take_turn
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
@@ -17,6 +18,7 @@ from secondguess.core.protocols import Environment, Player, observe, seat_names
 from secondguess.core.results import Usage
 from secondguess.core.sync import together
 from secondguess.core.values import fingerprint
+from secondguess.environments.scripted import Scripted
 from secondguess.models.scope import Scope
 from secondguess.traces.records import Attributes, Episode, Turn
 
@@ -52,13 +54,16 @@ class Setup:
 
 
 def seat(environment: Environment[Any], players: Sequence[Player], seed: int) -> dict[str, Player]:
-    """The players by seat. Refuses twin names and a wrong number of players."""
+    """The players by seat. Refuses twin names, a wrong number of players, and one who cannot play there."""
     names = [player.name for player in players]
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"Two players are named {name!r}. Give each its own name.")
     seats = dict(zip(seat_names(len(players)), players, strict=True))
-    environment.start(list(seats), seed)
+    state = environment.start(list(seats), seed)
+    for name, player in seats.items():
+        if isinstance(scripted := unaliased(player), Scripted):
+            scripted.check_seat(environment.public(state), name)
     return seats
 
 

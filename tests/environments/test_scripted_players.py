@@ -2,11 +2,13 @@ from statistics import fmean, stdev
 
 import pytest
 
-from secondguess import InputError, Task, play
+from secondguess import Agent, InputError, Model, Task, play, tournament
+from secondguess.agents.catalogue import make_players
 from secondguess.core import spec
 from secondguess.core.protocols import seat_names
 from secondguess.environments import Falling, Fixed, GuessTheAverage, Haggler, LastTarget, Level, Negotiation
 from secondguess.environments.catalogue import SCRIPTED, make_environment
+from secondguess.testing import ScriptedModel
 
 
 def moves(game, *players, seed=0):
@@ -58,6 +60,24 @@ def test_a_haggler_asks_for_what_it_values(seed):
 def test_a_player_refuses_a_game_that_it_cannot_play(game, player):
     with pytest.raises(InputError, match="plays only"):
         play(game, [player(name) for name in "ab"[: getattr(game, "seats", 1)]])
+
+
+@pytest.mark.parametrize("name", ["fixed", "level", "tit-for-tat", "person"])
+def test_a_misfit_is_refused_before_its_rival_is_asked(name):
+    model = ScriptedModel([])
+    with pytest.raises(InputError, match="plays only"):
+        play(Negotiation(), [Agent("rival", model), *make_players([name], Model)])
+    assert model.prompts == []
+
+
+def test_a_tournament_checks_every_cell_and_seat_before_any_call():
+    model = ScriptedModel([])
+    with pytest.raises(InputError, match="plays only games whose move"):
+        tournament(Negotiation(), [Agent("a", model)], opponents=[Haggler(), Fixed()])
+    world = make_environment("grid-world")
+    with pytest.raises(InputError, match="plays only the first seat"):
+        tournament(world, [world.person()], opponents=[Agent("a", model)], games=2)
+    assert model.prompts == []
 
 
 @pytest.mark.parametrize("name", SCRIPTED)

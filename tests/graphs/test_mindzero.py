@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from langchain_core.messages import AIMessage
 
-from secondguess import Agent, InputError, Model, Observation, Skill, play
+from secondguess import Agent, InputError, Model, Observation, Skill, Task, play
 from secondguess.agents.catalogue import make_players
-from secondguess.core.planner import Inquiry, Planner
-from secondguess.environments import GuessTheAverage, Negotiation, Number, Task
+from secondguess.core.planner import Inquiry
+from secondguess.environments import GridWorld, GuessTheAverage, Negotiation, Number, Planner
 from secondguess.environments.appraisal import Appraisal
 from secondguess.environments.negotiation import ITEMS
 from secondguess.environments.world import Question
-from secondguess.graphs import KLevel, MindZero
+from secondguess.graphs import KLevel, MindZero, Reflect
 from secondguess.testing import ScriptedModel, check_strategy
 from tests.support.server import Server, reply
 
@@ -138,6 +138,27 @@ def test_options_that_weigh_the_same_give_no_answer():
     assert (
         play(question(), [Agent("a", ScriptedModel(lambda prompt: 5), strategy=MindZero())]).invalid["a"] == 1
     )
+
+
+@pytest.mark.parametrize("base", [Reflect(keep=1), KLevel(k=3)])
+def test_the_window_bounds_every_prompt_of_the_base(base):
+    model = guesser()
+    players = [Agent("a", model, strategy=MindZero(base, n=1, window=2)), *make_players(["fixed"], Model)]
+    assert play(GuessTheAverage(seats=2, rounds=5, high=300), players).invalid["a"] == 0
+    assert max(prompt.count("Round ") for prompt in model.prompts) == 2
+
+
+def test_in_the_persons_seat_the_base_moves_and_nobody_is_tracked():
+    model = ScriptedModel(['{"answer": "left"}'])
+    players = [Agent("a", model, strategy=MindZero()), Agent("b", ScriptedModel([]), strategy=MindZero())]
+    (decision,) = play(GridWorld(limit=1), players).episode.decisions("Player 1")
+    assert (decision.value, decision.notes["beliefs"]) == ("left", {})
+
+
+@pytest.mark.parametrize("option", [{"n": "3"}, {"n": 2.5}, {"n": 33}, {"window": None}, {"proposer": 3}])
+def test_a_bad_option_is_refused_by_name(option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))} "):
+        MindZero(**option)
 
 
 def test_memory_and_prompts_stay_bounded_and_the_belief_is_on_the_trace():

@@ -14,7 +14,7 @@ import numpy as np
 
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Observation
+from secondguess.core.observation import Observation, Public
 from secondguess.environments.battery.claim_equilibrium import (
     LEGAL,
     TOP,
@@ -48,12 +48,17 @@ _COOPERATION = {"equilibrium": 0.0, "uniform": 0.5, "trusting": 1.0}
 class _Rule(Scripted, ABC):
     games: ClassVar[tuple[str, ...]]
 
+    def __init_subclass__(cls) -> None:
+        cls._plays = " and ".join(cls.games)
+
+    def _fits(self, public: Public, seat: str) -> bool:
+        return public.facts.get("game") in self.games
+
     @abstractmethod
     def move(self, seen: Observation, rng: random.Random) -> Any: ...
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
-        if observation.public.facts.get("game") not in self.games:
-            raise InputError(f"The scripted player {self.name!r} plays only {' and '.join(self.games)}.")
+        self.check_seat(observation.public, observation.player)
         return Decision(value=self.move(observation, scope.random())), memory
 
 

@@ -21,9 +21,6 @@ _OBJECT = re.compile(rf"\b({'|'.join(OBJECTS)})s?\b")
 class GridPlanner(PersonPlanner):
     """A hypothesis is one of the 28 pairs. The prior is even over those that the start allows, else 0."""
 
-    def explains(self, player: str) -> bool:
-        return player == PERSON
-
     def describe(self, public: Public) -> str:
         return (
             f'the two objects that {PERSON} wants side by side, written "OBJECT and OBJECT", '

@@ -9,7 +9,6 @@ from typing import ClassVar
 from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
-from secondguess.core.protocols import Player
 from secondguess.core.values import Frozen
 from secondguess.environments.grid.habits import chances
 from secondguess.environments.grid.layout import SIZE, Walls, layout_of, random_layout, read_layouts
@@ -26,8 +25,8 @@ from secondguess.environments.grid.rules import (
     is_met,
 )
 from secondguess.environments.grid.wording import RULES, goal_text, situation, step_line
-from secondguess.environments.limits import require_seats, require_whole
-from secondguess.environments.person import Person, draw, luck, pursuing
+from secondguess.environments.limits import require_seats
+from secondguess.environments.person import draw, luck, pursuing
 from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
 
 Actions = tuple[str | None, str | None]
@@ -63,14 +62,13 @@ class GridWorld(World):
     """
 
     name: ClassVar[str] = "grid-world"
-    unit: ClassVar[str] = "steps left"
     stay: ClassVar[str] = "stay"
 
     layouts: str | None = None
     limit: int = 100
 
     def __post_init__(self) -> None:
-        require_whole(self.name, "limit", self.limit, 1, 1000)
+        super().__post_init__()
         # A bad map is refused before anyone plays.
         _ = self._maps
 
@@ -85,9 +83,6 @@ class GridWorld(World):
         frame, goal = deal(layout, rng)
         seats = players[0], players[1]
         return GridState(players=seats, seed=seed, goal=goal, walls=layout.walls, first=frame, now=frame)
-
-    def movers(self, state: GridState) -> Sequence[str]:
-        return [] if self.met(state) or len(state.moves) >= self.limit else list(state.players)
 
     def public(self, state: GridState) -> Public:
         record = _Record(state, self.limit)
@@ -107,20 +102,6 @@ class GridWorld(World):
         person, assistant = (decisions[p].value if decisions[p].valid else None for p in state.players)
         now = advance(layout_of(state.walls), state.now, person, assistant)
         return state.replace(now=now, moves=(*state.moves, (person, assistant)))
-
-    def scores(self, state: GridState) -> Mapping[str, float]:
-        return dict.fromkeys(state.players, float(self.limit - len(state.moves)))
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return 0, self.limit
-
-    @property
-    def most_moves(self) -> int:
-        return self.limit
-
-    def person(self) -> Player:
-        return Person()
 
     def goal(self, state: GridState) -> str:
         return NAMES[state.goal]

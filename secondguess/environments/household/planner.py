@@ -13,14 +13,10 @@ from secondguess.environments.household.flat import KINDS, PLACES, View, legal, 
 from secondguess.environments.household.goals import GOALS, PRIOR, Table, read_goal, tabulate
 from secondguess.environments.household.wording import goal_text
 from secondguess.environments.person import PersonPlanner
-from secondguess.environments.world import PERSON
 
 
 class HouseholdPlanner(PersonPlanner):
     """A hypothesis is a goal, such as "2 plates, 1 fork on the kitchen table"."""
-
-    def explains(self, player: str) -> bool:
-        return player == PERSON
 
     def describe(self, public: Public) -> str:
         return (

@@ -9,20 +9,20 @@ from typing import ClassVar, NamedTuple
 from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
-from secondguess.core.protocols import Player
 from secondguess.core.values import Frozen
 from secondguess.environments.household.flat import ROOMS, WAIT, Stock, View, after, counted, furnish, legal
 from secondguess.environments.household.goals import GOALS, PRIOR, as_goal
 from secondguess.environments.household.planner import HouseholdPlanner
 from secondguess.environments.household.questions import ask
 from secondguess.environments.household.wording import RULES, deed, goal_text, situation
-from secondguess.environments.limits import require_seats, require_whole
-from secondguess.environments.person import Person, draw, luck, pursuing
+from secondguess.environments.limits import require_seats
+from secondguess.environments.person import draw, luck, pursuing
 from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
 
 Moves = tuple[tuple[str | None, str | None], ...]
 
 _PLANNER = HouseholdPlanner()
+_DEEPEST = 100
 
 # For drawing, a room is two cells wide with a wall after it, and a corridor runs through the middle row.
 _ROOM_WIDTH, _HEIGHT, _CORRIDOR = 3, 5, 2
@@ -57,13 +57,9 @@ class Household(World):
     """
 
     name: ClassVar[str] = "household"
-    unit: ClassVar[str] = "steps left"
     stay: ClassVar[str] = WAIT
 
     limit: int = 100
-
-    def __post_init__(self) -> None:
-        require_whole(self.name, "limit", self.limit, 1)
 
     def start(self, players: Sequence[str], seed: int) -> HouseholdState:
         require_seats(self.name, 2, players, adjustable=False)
@@ -72,9 +68,6 @@ class Household(World):
         return HouseholdState(
             players=(players[0], players[1]), seed=seed, goal=goal, first=first, stock=stock
         )
-
-    def movers(self, state: HouseholdState) -> Sequence[str]:
-        return [] if self.met(state) or len(state.moves) >= self.limit else list(state.players)
 
     def public(self, state: HouseholdState) -> Public:
         views, history = _replay(state.first, state.stock, state.moves)
@@ -103,20 +96,6 @@ class Household(World):
     def step(self, state: HouseholdState, decisions: Mapping[str, Decision]) -> HouseholdState:
         person, assistant = (decisions[p].value if decisions[p].valid else None for p in state.players)
         return state.replace(moves=(*state.moves, (person, assistant)))
-
-    def scores(self, state: HouseholdState) -> Mapping[str, float]:
-        return dict.fromkeys(state.players, float(self.limit - len(state.moves)))
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return 0, self.limit
-
-    @property
-    def most_moves(self) -> int:
-        return self.limit
-
-    def person(self) -> Player:
-        return Person()
 
     def goal(self, state: HouseholdState) -> str:
         return state.goal
@@ -166,6 +145,9 @@ def _replay(first: View, stock: Stock, moves: Moves) -> _Record:
     """What a watcher has seen. Within a step the person moves first. Each step builds on the cached last."""
     if not moves:
         return _Record((first,), ())
+    if len(moves) > _DEEPEST:
+        # With a cold cache, as in a fork, a long episode would pass Python's limit of recursion.
+        _replay(first, stock, moves[:-_DEEPEST])
     views, history = _replay(first, stock, moves[:-1])
     person, assistant = moves[-1]
     between = after(views[-1], stock, 0, person)

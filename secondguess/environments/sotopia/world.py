@@ -25,7 +25,7 @@ _MOST_LISTED = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Sotopia(Game):
-    """A conversation that a judge scores afterwards. The game has no score of its own, and gives both 0.
+    """A conversation that a judge scores afterwards. The game has no score of its own.
 
     `data` is a folder of SOTOPIA's exports; without it, our own scenarios are played. `scenario` is an id, a
     codename, `hard` or a YAML file, and `pairing` the id of one pairing. The seed picks among what is selected.

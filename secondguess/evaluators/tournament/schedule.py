@@ -11,8 +11,7 @@ from secondguess.core.protocols import Environment, Player, seat_names
 from secondguess.core.sync import together
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
-from secondguess.evaluators.plan import episode_calls, total
-from secondguess.evaluators.play import check_players
+from secondguess.evaluators.plan import check_games, check_players, episode_calls, game_seed, total
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
 
@@ -47,9 +46,10 @@ class Schedule:
             twin, count = Counter(player.name for player in side).most_common(1)[0]
             if count > 1:
                 raise InputError(f"Two players are named {twin!r}. Give each its own name.")
-        if self.games < 1:
-            raise InputError(f"games must be at least 1, not {self.games}.")
-        seat(self.environment, self.matches(0)[0].setup.players, self.seed)
+        check_games(self.games)
+        for game in range(min(self.games, traits(self.environment).seats)):
+            for match in self.matches(game):
+                seat(self.environment, match.setup.players, self.seed)
 
     def matches(self, game: int) -> list[Match]:
         """One game in every cell."""
@@ -70,8 +70,7 @@ class Schedule:
         own = seat_names(seats)[place]
         labels = {"player": player.name, "opponent": opponent.name, "game": str(game), "seat": own}
         address = [self.environment.name, player.name, opponent.name, place]
-        # Another --seed must not replay the same games, shifted by one.
-        setup = Setup(self.environment, seated, self.seed * 1_000_000 + game, address, labels)
+        setup = Setup(self.environment, seated, game_seed(self.seed, game), address, labels)
         return Match(player.name, opponent.name, game, own, setup)
 
     def most_calls(self) -> int | None:

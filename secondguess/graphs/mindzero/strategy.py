@@ -38,7 +38,8 @@ class MindZero(Wrapper):
 
     `proposer` is `exact`, `model`, or a trained one's folder. `likelihood` is the environment's `planner`, or
     the model's `logprobs` or `rating`. `auto` uses the planner where there is one. The planner also acts if it
-    can, and otherwise the base does. Prompts hold the latest `window` lines of history.
+    can, and otherwise the base does. Prompts hold the latest `window` lines of history. When no hypothesis is
+    readable, the earlier belief stands, or else the planner's prior, and `notes["faults"]` counts it.
     """
 
     _: KW_ONLY
@@ -53,11 +54,18 @@ class MindZero(Wrapper):
             object.__setattr__(self, "proposer", str(self.proposer))
         if self.likelihood not in _LIKELIHOODS:
             raise unknown("likelihood", self.likelihood, _LIKELIHOODS)
-        if not (1 <= self.n <= MOST_HYPOTHESES and self.window >= 1):
-            raise InputError(f"n must be from 1 to {MOST_HYPOTHESES}, and window at least 1.")
+        if not isinstance(self.proposer, str):
+            raise InputError(f"proposer must be auto, exact, model or a folder, not {self.proposer!r}.")
+        if not (type(self.n) is int and 1 <= self.n <= MOST_HYPOTHESES):
+            raise InputError(f"n must be a whole number from 1 to {MOST_HYPOTHESES}, not {self.n!r}.")
+        if not (type(self.window) is int and self.window >= 1):
+            raise InputError(f"window must be a whole number, at least 1, not {self.window!r}.")
         if self.proposer == "exact" and self.likelihood in ("logprobs", "rating"):
             raise InputError("The exact proposer gives too many hypotheses for a model. Use proposer=model.")
-        _ = self._trained
+        if self._trained and self.likelihood != "auto":
+            raise InputError(
+                f"A trained proposer weighs nothing, so likelihood={self.likelihood} has no effect."
+            )
 
     def build(self) -> Graph:
         return in_order(Tracking, self._propose, self._weigh, self._update, self._act)
@@ -75,9 +83,8 @@ class MindZero(Wrapper):
         """All steps but the last: what each other player would know if the belief were right."""
         state = await run_graph(self._tracker, {"observation": seen, "memory": memory}, mind)
         beliefs = {other: held for other, held in state["beliefs"].items() if held}
-        return {o: belief.as_private(seen.public, o, held, self.n) for o, held in beliefs.items()}, state[
-            "memory"
-        ]
+        privates = {o: belief.as_private(seen.public, o, held, self.n) for o, held in beliefs.items()}
+        return privates, state["memory"]
 
     @cached_property
     def _tracker(self) -> Compiled:

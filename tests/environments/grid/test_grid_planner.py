@@ -10,9 +10,9 @@ from secondguess import play
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import observe
-from secondguess.environments import GridWorld, Person
+from secondguess.environments import GridWorld
 from secondguess.environments.grid.rules import GOALS
-from secondguess.environments.person import draw
+from secondguess.environments.person import Person, draw
 from secondguess.environments.world import ASSISTANT, PERSON
 
 WORLD = GridWorld()

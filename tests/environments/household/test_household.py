@@ -222,3 +222,9 @@ def test_questions_are_balanced_and_the_actions_tell_the_answer():
             places[question.kind, task.choices.index(task.answer)] += 1
     for kind in ("target", "objects", "goal"):
         assert 0.3 <= places[kind, 0] / (places[kind, 0] + places[kind, 1]) <= 0.7
+
+
+def test_a_long_stored_episode_can_be_taken_up_at_its_end():
+    world = Household(limit=1000)
+    state = world.start(["Player 1", "Player 2"], 987).replace(moves=((world.stay, world.stay),) * 999)
+    assert len(world.public(state).history) == 999
