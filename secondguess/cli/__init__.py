@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
+import os
 import sys
 import warnings
 from typing import Any
@@ -59,6 +60,11 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="secondguess")
         except Unfinished as error:
             print(f"Unfinished: {plain(str(error))}", RESUME, sep="\n", file=sys.stderr)
+            if arguments is None and isinstance(error.__context__, KeyboardInterrupt):
+                # Python would wait for threads that cannot be stopped, such as a model's forward pass.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(3)
             sys.exit(3)
         except SecondguessError as error:
             print(f"Error: {plain(str(error))}", file=sys.stderr)

@@ -51,7 +51,10 @@ def read(text: str, action: ActionSpace, finish_reason: str | None = None) -> An
         raise Unreadable("the reply is empty")
     if action.latex:
         said = _FIELD.sub(lambda field: field[1] + _escaped(field[2]), said)
-    return action.read(said if action.schema() is None else _last_answer(said))
+    try:
+        return action.read(said if action.schema() is None else _last_answer(said))
+    except RecursionError:
+        raise Unreadable("the reply is nested too deeply") from None
 
 
 def _escaped(string: str) -> str:
@@ -73,8 +76,8 @@ def _last_answer(text: str) -> JsonValue:
             position, broken = max(error.pos, match.start() + 1), broken + 1
             if broken > _MOST_BROKEN:
                 raise Unreadable("the reply is full of broken JSON") from None
-        except (ValueError, RecursionError):
-            raise Unreadable("the reply holds a number or a nesting that cannot be read") from None
+        except ValueError:
+            raise Unreadable("the reply holds a number that cannot be read") from None
         else:
             if given := [value for key, value in found.items() if key.casefold() == "answer"]:
                 answers, end = given, position

@@ -5,6 +5,7 @@ import json
 import re
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +44,10 @@ WITH RECURSIVE chain (previous, text, depth) AS (
 """
 _LINE_END = re.compile(r"(?<=\\n)(?!\\n)|(?<=\}, )")
 _SCORES = TypeAdapter(list[Score])
+_CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+# Damage can change a column's type as well as its bytes.
+_UNREADABLE = (zstandard.ZstdError, ValidationError, json.JSONDecodeError, UnicodeDecodeError, TypeError)
 
 
 class Store:
@@ -59,7 +64,12 @@ class Store:
         try:
             with self._errors():
                 self._db = sqlite3.connect(folder / FILE if folder else ":memory:", check_same_thread=False)
-                self._prepare(write)
+                try:
+                    self._prepare(write)
+                except sqlite3.Error as error:
+                    if write or folder is None or _code(error) not in _CANNOT_WRITE + _NO_ROOM:
+                        raise
+                    self._open_untouched(folder)
         except BaseException:
             self.close()
             raise
@@ -75,6 +85,15 @@ class Store:
             ) from None
         except OSError as error:
             raise InputError(f"Cannot keep a run in {folder}: {error.strerror}.") from None
+
+    def _open_untouched(self, folder: Path) -> None:
+        """SQLite's readers share an index in a file, which a full or read-only disk cannot hold."""
+        self._db.close()
+        how = "vfs=unix-none" if (folder / f"{FILE}-wal").exists() else "immutable=1"
+        address = f"{(folder / FILE).absolute().as_uri()}?mode=ro&{how}"
+        self._db = sqlite3.connect(address, uri=True, check_same_thread=False)
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the index in memory
+        self._prepare(write=False)
 
     def _prepare(self, write: bool) -> None:
         application, version = (
@@ -97,11 +116,11 @@ class Store:
         try:
             with self._guard:
                 yield
-        except (sqlite3.Error, zstandard.ZstdError, ValidationError, json.JSONDecodeError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        except (sqlite3.Error, *_UNREADABLE) as error:
+            code = _code(error)
+            if code in _NO_ROOM:
                 raise Unfinished(f"Cannot write to {self.folder}: {error}. Is the disk full?") from error
-            if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY):
+            if code in (*_CANNOT_WRITE, sqlite3.SQLITE_BUSY):
                 raise InputError(f"Cannot use {self.folder}/{FILE}: {error}.") from error
             cause = error if code else "a record cannot be read"
             raise InputError(
@@ -122,11 +141,13 @@ class Store:
 
     def add_call(self, call: Call) -> None:
         """Commit a call. Its prompt is a chain of lines, so a beginning that prompts share is stored once."""
-        chain, last = [], b""
-        for line in _LINE_END.split(json.dumps(call.messages)):
+        chain, last, prompt = [], b"", json.dumps(call.messages)
+        for line in _LINE_END.split(prompt):
             previous, last = last, hashlib.blake2b(last + line.encode(), digest_size=12).digest()
             chain.append((last, previous, line))
-        record = call.model_dump_json(exclude={"key", "messages"}, exclude_none=True)
+        record = _seal(
+            call.model_dump_json(exclude={"key", "messages"}, exclude_none=True), call.key + prompt
+        )
         with self._errors(), self._db:
             for link in reversed(chain):
                 if not self._db.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", link).rowcount:
@@ -139,7 +160,7 @@ class Store:
             if row is None:
                 return None
             prompt = "".join(text for (text,) in self._db.execute(_PROMPT, (row[0],)))
-            return Call(key=key, messages=json.loads(prompt), **json.loads(row[1]))
+            return Call(key=key, messages=json.loads(prompt), **json.loads(_unseal(row[1], key + prompt)))
 
     def begin(self) -> int:
         """Start a command. Readers see the latest command alone."""
@@ -169,8 +190,8 @@ class Store:
         where = "WHERE command = ? AND episode = ?"
         with self._errors(), self._db:
             (stored,) = self._db.execute(f"SELECT scores FROM played {where}", (command, episode)).fetchone()
-            merged = {(score.path, score.name): score for score in [*_SCORES.validate_json(stored), *scores]}
-            text = _SCORES.dump_json(list(merged.values()), exclude_none=True).decode()
+            merged = {(score.path, score.name): score for score in [*_scores(stored, episode), *scores]}
+            text = _seal(_SCORES.dump_json(list(merged.values()), exclude_none=True).decode(), episode)
             self._db.execute(f"UPDATE played SET scores = ? {where}", (text, command, episode))
 
     def result(self) -> str | None:
@@ -188,7 +209,7 @@ class Store:
         """The latest command's episodes whose id starts with `prefix`, with their scores, one at a time."""
         with self._errors():
             rows = self._db.execute(
-                "SELECT record, scores FROM played JOIN episodes ON episodes.id = episode"
+                "SELECT record, scores FROM played LEFT JOIN episodes ON episodes.id = episode"
                 " WHERE command = (SELECT max(id) FROM commands) AND substr(episode, 1, ?) = ?"
                 " ORDER BY episode",
                 (len(prefix), prefix),
@@ -198,8 +219,31 @@ class Store:
                 row = rows.fetchone()
                 if row is None:
                     return
-                found = Episode.model_validate_json(_unpack(row[0])), _SCORES.validate_json(row[1])
-            yield found
+                episode = Episode.model_validate_json(_unpack(row[0]))
+                scores = _scores(row[1], episode.id)
+            yield episode, scores
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _seal(record: str, subject: str) -> str:
+    """JSON, then a checksum of it and of what it is about. SQLite would not notice a changed letter."""
+    return f"{record}{zlib.crc32((subject + record).encode()):08x}"
+
+
+def _unseal(stored: str, subject: str) -> str:
+    """Format 1 also allows bare JSON."""
+    if stored[-1:] in ("}", "]"):
+        return stored
+    if stored != _seal(stored[:-8], subject):
+        raise sqlite3.DataError("wrong checksum")
+    return stored[:-8]
+
+
+def _scores(stored: str, episode: str) -> list[Score]:
+    return _SCORES.validate_json(_unseal(stored, episode))
 
 
 def _pack(text: str) -> bytes:
