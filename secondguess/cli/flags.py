@@ -27,6 +27,10 @@ class RunFlags:
     max_cost: Annotated[
         float | None, Option(min=0, help="Stop, resumably, once this much is spent. Needs a price.")
     ] = None
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Make the calls on the Ray cluster whose head is HOST:PORT."),
+    ] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Say what this would take, and call no model.")] = False
     seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0
     out: Annotated[

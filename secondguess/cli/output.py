@@ -51,6 +51,7 @@ def perform(plan: Plan[R], flags: RunFlags, *words: str) -> R:
         max_calls=flags.max_calls,
         max_cost=flags.max_cost,
         concurrency=flags.concurrency,
+        ray=flags.ray,
         progress=True,
     )
     try:

@@ -11,6 +11,7 @@ from secondguess.core.errors import InputError, Unfinished
 from secondguess.core.results import Calls, Result
 from secondguess.models.access import Access
 from secondguess.models.budget import Budget
+from secondguess.runner.cluster.fleet import Fleet
 from secondguess.runner.session import Session
 
 R = TypeVar("R", bound=Result)
@@ -22,6 +23,7 @@ class Run:
     With a `folder`, every call is stored as it returns, and whatever is run there again reuses it. Without
     one, the record lasts as long as this object. `max_calls` and `max_cost` bound the new calls made through
     this object. `concurrency` is the number of calls in flight for each model that does not set its own.
+    With `ray`, the HOST:PORT of a Ray cluster's head, its nodes make the calls, under the same limits.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class Run:
         max_calls: int | None = None,
         max_cost: float | None = None,
         concurrency: int | None = None,
+        ray: str | None = None,
         progress: bool = False,
     ) -> None:
         limits = {"max_calls": (max_calls, 0), "max_cost": (max_cost, 0), "concurrency": (concurrency, 1)}
@@ -39,7 +42,7 @@ class Run:
                 raise InputError(f"{name} must be at least {least}, not {value}.")
         self.folder = None if folder is None else Path(folder)
         self._budget = Budget(max_calls, max_cost)
-        self._access = Access(self.folder, self._budget, concurrency)
+        self._access = Access(self.folder, self._budget, concurrency, None if ray is None else Fleet(ray))
         self._progress = progress
 
 

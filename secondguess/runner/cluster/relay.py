@@ -1,0 +1,51 @@
+"""Carries a provider's error from a worker to the driver, which sorts it as if it had happened there.
+
+The errors themselves cannot travel: they hold open connections, and the request with its key.
+"""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from langchain_core import exceptions as lc
+
+from secondguess.core.errors import SecondguessError
+from secondguess.models import failures
+from secondguess.models.model import Model
+
+
+@dataclass(frozen=True)
+class Failure:
+    """All that `failures` reads from an error, without the keys that only the worker knows."""
+
+    kind: type[Exception]
+    text: str
+    body: str
+    status: int | None
+    retry_after: float
+    passing: bool
+
+    @classmethod
+    def of(cls, error: Exception, model: Model) -> "Failure":
+        kind: type[Exception] = lc.ModelError
+        if isinstance(error, SecondguessError):
+            kind = type(error)
+        elif isinstance(error, lc.ContextOverflowError):
+            kind = lc.ContextOverflowError
+        elif isinstance(error, TimeoutError):
+            kind = TimeoutError
+        return cls(
+            kind=kind,
+            text=failures.redact(str(error), model) or type(error).__name__,
+            body=failures.redact(f"{getattr(error, 'code', '')} {getattr(error, 'body', '')}", model),
+            status=failures.status(error),
+            retry_after=failures.retry_after(error),
+            passing=failures.is_passing(error),
+        )
+
+    def error(self, node: str) -> Exception:
+        if issubclass(self.kind, SecondguessError):
+            return self.kind(f"On the Ray node {node}: {self.text}")
+        error = self.kind(self.text)
+        response = SimpleNamespace(status_code=self.status, headers={"retry-after": str(self.retry_after)})
+        vars(error).update(body=self.body, response=response, is_retryable=self.passing)
+        return error
