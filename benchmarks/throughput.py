@@ -18,7 +18,7 @@ def ours(url: str, count: int, folder: str) -> float:
     from secondguess import Agent, Model, Run, Task
     from secondguess.core.results import Result
     from secondguess.core.sync import wait
-    from secondguess.evaluators.play import final_scores
+    from secondguess.evaluators.scores import final_scores
     from secondguess.runner.loop import Setup
     from secondguess.runner.run import conduct
     from secondguess.runner.session import Session

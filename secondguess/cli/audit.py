@@ -8,16 +8,20 @@ from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.output import perform, say
 from secondguess.core.errors import InputError, unknown
 
+SkillPath = Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")]
+Strategy = Annotated[str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")]
+Holder = Annotated[
+    str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
+]
+
 
 @with_flags
 def audit(
-    skill: Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")],
+    skill: SkillPath,
     tasks: Annotated[str, Option(metavar="FILE|SUITE", help="CSV, TSV, JSON or JSON Lines, or a suite.")],
     models: ModelFlags,
     flags: RunFlags,
-    strategy: Annotated[
-        str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")
-    ] = None,
+    strategy: Strategy = None,
     conditions: Annotated[
         str | None, Option(metavar="A,B", help="Run only these conditions, and none. [default: all]")
     ] = None,
@@ -36,9 +40,7 @@ def audit(
             metavar="ORGANISATION", help="Audit a team: pipeline, hub, debate or vote, as in hub:cite=true."
         ),
     ] = None,
-    holder: Annotated[
-        str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
-    ] = None,
+    holder: Holder = None,
     agent: Annotated[
         str | None,
         Option(metavar="MODULE:FUNCTION", help="Audit your own app, built by function(model, skills)."),

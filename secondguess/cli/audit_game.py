@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from secondguess.cli.audit import Holder, SkillPath, Strategy
 from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.games import Environment
 from secondguess.cli.output import perform
@@ -11,16 +12,14 @@ from secondguess.cli.output import perform
 
 @with_flags
 def audit_game(
-    skill: Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")],
+    skill: SkillPath,
     environment: Environment,
     opponent: Annotated[
         list[str], Option(metavar="PLAYER", help="One for all the other seats, or repeated with one a seat.")
     ],
     models: ModelFlags,
     flags: RunFlags,
-    strategy: Annotated[
-        str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")
-    ] = None,
+    strategy: Strategy = None,
     games: Annotated[int, Option(min=1, help="Games with the skill. Each is played again without.")] = 10,
     repeats: Annotated[int, Option(min=2, help="Draws of each move, to tell influence from noise.")] = 2,
     every_turn: Annotated[
@@ -29,9 +28,7 @@ def audit_game(
     team: Annotated[
         str | None, Option(metavar="ORGANISATION", help="Audit a team: pipeline, hub, debate or vote.")
     ] = None,
-    holder: Annotated[
-        str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
-    ] = None,
+    holder: Holder = None,
     judge: Judge = None,
 ) -> None:
     """Find out if a skill changes an agent's moves in a game, and if it raises the score."""

@@ -14,6 +14,6 @@ def compare(
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
     """Print the paired differences between two audits or two tournaments."""
-    from secondguess.evaluators import comparison
+    from secondguess.evaluators.comparison import pairing
 
-    present(comparison.compare(first, second), json)
+    present(pairing.compare(first, second), json)

@@ -36,7 +36,9 @@ def export(
 
     sending = bool(otlp) or not (phoenix or otlp_json or csv or sotopia)
     if sending and not (otlp or settings.endpoint()):
-        raise InputError("Say where to export: --otlp URL, --phoenix URL, --otlp-json FILE or --csv FILE.")
+        raise InputError(
+            "Say where to export: --otlp URL, --phoenix URL, --otlp-json FILE, --csv FILE or --sotopia FILE."
+        )
     if (sending or phoenix) and settings.disabled():
         raise InputError("OTEL_SDK_DISABLED is true, so no spans are sent. Unset it to export them.")
     with Store(run, write=False) as store:

@@ -8,62 +8,81 @@ from typing import Annotated, Any
 from typer import Option
 
 from secondguess.core import spec
-from secondguess.core.results import Table
+from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
 
-SYNTAX = (
-    "Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).\n"
-    "module:attribute names your own environment or player. Any player takes name=, and a strategy also model= and skill=."
-)
+SYNTAX = """Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).
+… marks an option with no default. module:attribute names your own environment, strategy, player or team.
+Any player takes name=, and a strategy also model= and skill=. A suite's name also stands for its skill."""
+
+_PROPOSERS = {
+    "auto": "The world's planner where there is one, and else the model.",
+    "exact": "Every hypothesis that the world's planner knows.",
+    "model": "The agent's model writes the hypotheses.",
+    "DIR": "The folder that `mindzero train` wrote.",
+}
 
 
 def listing(json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False) -> None:
-    """List the environments, suites, strategies and other players, with their options."""
-    from secondguess.agents.catalogue import PLAYERS, TeamOptions
-    from secondguess.environments.catalogue import ENVIRONMENTS
-    from secondguess.environments.suites.catalogue import SUITES
-    from secondguess.graphs.catalogue import STRATEGIES
-    from secondguess.graphs.organisations import ROLES
+    """List the environments, suites, players and all else that a command names, with their options."""
     from secondguess.reports.terminal import console, print_table
 
-    catalogues = {
-        "environments": ENVIRONMENTS,
-        "suites": SUITES,
-        "strategies": STRATEGIES,
-        "players": {name: path for name, path in PLAYERS.items() if name not in STRATEGIES},
-    }
-    found = {kind: _entries(catalogue, STRATEGIES) for kind, catalogue in catalogues.items()}
-    found["teams"] = {
-        name: {
-            "about": ", ".join(roles),
-            "options": {"strategy": TeamOptions.strategy, "cite": False, "holder": "…"},
-        }
-        for name, roles in ROLES.items()
-    }
+    found = _everything()
     if json:
         print(as_json(found))
         return
     out = console()
     for kind, entries in found.items():
-        rows = [
-            [name, entry["about"], ", ".join(f"{key}={value}" for key, value in entry["options"].items())]
+        rows: list[list[Cell]] = [
+            [name, entry["about"], ", ".join(f"{key}={_typed(v)}" for key, v in entry["options"].items())]
             for name, entry in entries.items()
         ]
-        print_table(Table(title=kind.capitalize(), columns=["name", "about", "options"], rows=rows), out)
+        columns = ["name", "about", "options"][: 3 if any(row[2] for row in rows) else 2]
+        print_table(Table(title=kind.capitalize(), columns=columns, rows=rows), out)
     out.print(f"\n{SYNTAX}")
 
 
-def _entries(catalogue: Mapping[str, str], strategies: Mapping[str, str]) -> dict[str, Any]:
-    names = {spec.import_object(path): name for name, path in strategies.items()}
+def _typed(value: object) -> str:
+    return "…" if value is None else value if isinstance(value, str) else as_json(value)
+
+
+def _everything() -> dict[str, dict[str, Any]]:
+    from secondguess.agents.catalogue import PLAYERS, TeamOptions
+    from secondguess.environments.catalogue import ENVIRONMENTS
+    from secondguess.environments.suites.catalogue import SUITES
+    from secondguess.environments.world import WORLDS
+    from secondguess.evaluators.backtrace.conditions import CONDITIONS
+    from secondguess.evaluators.mindzero.jobs import MMTOM
+    from secondguess.graphs.catalogue import STRATEGIES
+    from secondguess.graphs.organisations import ROLES
+
+    names = {spec.import_object(path): name for name, path in STRATEGIES.items()}
 
     def shown(default: object) -> object:
         if default is None or default is dataclasses.MISSING:
-            return "…"
+            return None
         return default if isinstance(default, str | int | float) else names.get(type(default), str(default))
 
-    entries = {}
-    for name, path in catalogue.items():
-        target = spec.import_object(path)
-        options = {key: shown(value) for key, value in spec.options_of(target).items() if key != "name"}
-        entries[name] = {"about": (inspect.getdoc(target) or "").partition("\n")[0], "options": options}
-    return entries
+    def entry(about: str, options: Mapping[str, object]) -> dict[str, Any]:
+        return {"about": about, "options": {key: shown(v) for key, v in options.items() if key != "name"}}
+
+    def entries(catalogue: Mapping[str, str]) -> dict[str, Any]:
+        targets = {name: spec.import_object(path) for name, path in catalogue.items()}
+        return {
+            name: entry((inspect.getdoc(target) or "").partition("\n")[0], spec.options_of(target))
+            for name, target in targets.items()
+        }
+
+    mmtom = entry("The questions of your MMToM-QA file, for `mindzero qa` alone.", {"data": None})
+    return {
+        "environments": entries(ENVIRONMENTS),
+        "suites": entries(SUITES),
+        "strategies": entries(STRATEGIES),
+        "players": entries({name: path for name, path in PLAYERS.items() if name not in STRATEGIES}),
+        "teams": {
+            name: entry(", ".join(roles), spec.options_of(TeamOptions)) for name, roles in ROLES.items()
+        },
+        "conditions": {name: entry(about, {}) for name, about in CONDITIONS.items()},
+        "worlds": entries(WORLDS) | {MMTOM: mmtom},
+        "proposers": {name: entry(about, {}) for name, about in _PROPOSERS.items()},
+    }

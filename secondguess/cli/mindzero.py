@@ -23,38 +23,27 @@ Proposer = Annotated[str | None, Option(help="exact, model, or a trained one's f
 Strategy = Annotated[str, Option(help="Another strategy to measure, such as direct.")]
 
 
-@app.command()
-@with_flags
-def qa(
-    world: World,
-    models: ModelFlags,
-    flags: RunFlags,
-    episodes: Episodes = None,
-    proposer: Proposer = None,
-    strategy: Strategy = "mindzero",
-) -> None:
-    """Answer two-way questions about a person's goal or belief."""
-    from secondguess.evaluators.mindzero.jobs import QuestionsJob
+def _measuring(name: str, job: str, about: str) -> None:
+    """Adds a command that measures a strategy in a world."""
 
-    job = QuestionsJob(world=world, episodes=episodes, proposer=proposer, strategy=strategy)
-    perform(job.plan(models.read, flags.seed), flags, "qa", parse(world)[0], proposer or strategy)
+    @app.command(name, help=about)
+    @with_flags
+    def command(
+        world: World,
+        models: ModelFlags,
+        flags: RunFlags,
+        episodes: Episodes = None,
+        proposer: Proposer = None,
+        strategy: Strategy = "mindzero",
+    ) -> None:
+        from secondguess.evaluators.mindzero import jobs
 
-
-@app.command()
-@with_flags
-def assist(
-    world: World,
-    models: ModelFlags,
-    flags: RunFlags,
-    episodes: Episodes = None,
-    proposer: Proposer = None,
-    strategy: Strategy = "mindzero",
-) -> None:
-    """Help a simulated person whose goal is hidden, and measure the speedup."""
-    from secondguess.evaluators.mindzero.jobs import AssistanceJob
-
-    job = AssistanceJob(world=world, episodes=episodes, proposer=proposer, strategy=strategy)
-    perform(job.plan(models.read, flags.seed), flags, "assist", parse(world)[0], proposer or strategy)
+        asked = getattr(jobs, job)(world=world, episodes=episodes, proposer=proposer, strategy=strategy)
+        perform(asked.plan(models.read, flags.seed), flags, name, parse(world)[0], proposer or strategy)
 
 
+_measuring("qa", "QuestionsJob", "Answer two-way questions about a person's goal or belief.")
+_measuring(
+    "assist", "AssistanceJob", "Help a simulated person whose goal is hidden, and measure the speedup."
+)
 app.command()(train)

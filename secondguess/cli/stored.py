@@ -1,4 +1,4 @@
-"""The commands that read a stored run."""
+"""What the commands that read a stored run share."""
 
 import os
 from collections.abc import Iterator

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from secondguess.cli.audit import SkillPath
 from secondguess.cli.flags import ModelFlags, RunFlags, with_flags
 from secondguess.cli.output import perform
 from secondguess.core.errors import InputError
@@ -12,7 +13,7 @@ from secondguess.core.errors import InputError
 
 @with_flags
 def vary(
-    skill: Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")],
+    skill: SkillPath,
     folder: Annotated[Path, Argument(metavar="DIR", help="Gets paraphrase.md and misleading.md.")],
     models: ModelFlags,
     flags: RunFlags,

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from secondguess.core.errors import shorten
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.evaluators import power
@@ -117,9 +118,7 @@ async def forecast(plan: Plan[Result]) -> Forecast:
 
 
 def _shares(calls: list[Sent]) -> list[Share]:
-    by_model: dict[object, list[Sent]] = {}
-    for sent in calls:
-        by_model.setdefault((sent.model.identity, sent.model.price), []).append(sent)
+    by_model = grouped(calls, lambda sent: (sent.model.identity, sent.model.price))
     return list(map(_share, by_model.values()))
 
 

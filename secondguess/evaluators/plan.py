@@ -1,9 +1,10 @@
 """A command whose input has been checked, and what it would take to carry it out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from secondguess.agents.catalogue import most_calls
+from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment, Player
 from secondguess.core.results import Result
 from secondguess.environments.game import traits
@@ -29,3 +30,21 @@ def total(counts: Iterable[int | None], times: int | None = 1) -> int | None:
 
 def episode_calls(environment: Environment[Any], players: list[Player]) -> int | None:
     return total((most_calls(player, len(players)) for player in players), traits(environment).most_moves)
+
+
+def check_players(players: Sequence[Player]) -> None:
+    if not isinstance(players, list | tuple) or not players:
+        raise InputError("Give the players as a list, with one at the least.")
+    for player in players:
+        if isinstance(player, type) or not (hasattr(player, "act") and hasattr(player, "name")):
+            raise InputError(f"A player is an Agent, or anything with `name` and `act`, not {player!r}.")
+
+
+def check_games(games: int) -> None:
+    if not isinstance(games, int) or games < 1:
+        raise InputError(f"games must be a whole number, at least 1, not {games!r}.")
+
+
+def game_seed(seed: int, game: int) -> int:
+    """Another seed must not replay the same games, shifted by one."""
+    return seed * 1_000_000 + game

@@ -1,6 +1,5 @@
 """Plays one episode, from its start or from a turn of a stored one."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,12 +12,13 @@ from secondguess.core.results import Cell, Result, Table
 from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
-from secondguess.evaluators.plan import episode_calls
+from secondguess.evaluators.plan import check_players, episode_calls
+from secondguess.evaluators.scores import final_scores, invalid_moves
 from secondguess.runner.fork import check_fork
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
+from secondguess.traces.records import Episode
 
 
 class PlayResult(Result):
@@ -108,22 +108,3 @@ class Play:
             invalid={name: invalid_moves(episode, seat) for seat, name in episode.players.items()},
             episode=episode,
         )
-
-
-def check_players(players: Sequence[Player]) -> None:
-    if not isinstance(players, list | tuple) or not players:
-        raise InputError("Give the players as a list, with one at the least.")
-    for player in players:
-        if isinstance(player, type) or not (hasattr(player, "act") and hasattr(player, "name")):
-            raise InputError(f"A player is an Agent, or anything with `name` and `act`, not {player!r}.")
-
-
-def invalid_moves(episode: Episode, seat: str) -> int:
-    return sum(not decision.valid for decision in episode.decisions(seat))
-
-
-def final_scores(episode: Episode) -> list[Score]:
-    for name, score in episode.scores.items():
-        if not math.isfinite(score):
-            raise InputError(f"{episode.environment} gave {name} the score {score}. A score must be finite.")
-    return [Score(name=f"score {name}", path=episode.path(), value=v) for name, v in episode.scores.items()]

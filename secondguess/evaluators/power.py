@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import bdtrc
 
-from secondguess.evaluators import statistics
+from secondguess.core import statistics
 from secondguess.evaluators.backtrace.verdicts import OWN_WEIGHT, REST_WEIGHT
 
 Metric = Literal["utility", "net"]

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import ClassVar, Literal, Self
 
-from scipy.special import betaincinv, stdtrit
-from scipy.stats import sem
-
-from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core import statistics
+from secondguess.core.results import Cell, Result, Table
 from secondguess.graphs.mindzero.trained import Ablation, HeldOut, Manifest, Point
 
 _CURVE_ROWS = 10
@@ -20,27 +18,11 @@ def held_out(rewards: Sequence[Sequence[float | None]], answers: Sequence[Sequen
     """
     valid = [[value for value in row if value is not None] for row in rewards]
     return HeldOut(
-        reward=_student([fmean(row) for row in valid if row]),
-        accuracy=_clopper_pearson([fmean(map(bool, row)) for row in answers if row]),
+        reward=statistics.mean([fmean(row) for row in valid if row]),
+        accuracy=statistics.clopper_pearson([fmean(map(bool, row)) for row in answers if row]),
         outputs=sum(map(len, [*rewards, *answers])),
         invalid=sum(value is None for row in [*rewards, *answers] for value in row),
     )
-
-
-def _student(values: Sequence[float]) -> Estimate:
-    if len(values) < 2:
-        return Estimate(value=values[0] if values else None)
-    centre, margin = fmean(values), float(stdtrit(len(values) - 1, 0.975) * sem(values))
-    return Estimate(value=centre, low=centre - margin, high=centre + margin)
-
-
-def _clopper_pearson(shares: Sequence[float]) -> Estimate:
-    if not shares:
-        return Estimate()
-    hits, misses = sum(shares), len(shares) - sum(shares)
-    low = float(betaincinv(hits, misses + 1, 0.025)) if hits else 0.0
-    high = float(betaincinv(hits + 1, misses, 0.975)) if misses else 1.0
-    return Estimate(value=fmean(shares), low=low, high=high)
 
 
 class TrainingReport(Result):

@@ -144,3 +144,6 @@ def test_list_gives_options_with_their_defaults(cli):
     listed = json.loads(cli("list", "--json").stdout)
     assert listed["environments"]["guess-average"]["options"]["rounds"] == 10
     assert listed["strategies"]["k-level"]["options"]["base"] == "direct"
+    assert listed["worlds"]["mmtom-qa"]["options"] == {"data": None}
+    assert {"model", "skill", "holder"} <= listed["teams"]["hub"]["options"].keys()
+    assert len(listed["conditions"]) == 7

@@ -5,6 +5,7 @@ import pytest
 from secondguess import Agent, Check, InputError, Run, audit, tournament
 from secondguess.environments import GuessTheAverage
 from secondguess.evaluators import compare
+from secondguess.evaluators.sotopia.report import SotopiaResult
 from secondguess.testing import ScriptedModel
 from tests.evaluators.planted import SKILL, admits, denies, follows, ignores, planted, tasks
 
@@ -14,10 +15,10 @@ def audited(decide=follows, account=admits, on=None, **options):
     return audit(agent, on or tasks(4), conditions=["correct"], **options)
 
 
-def played(number, games):
+def played(number, games, seed=0):
     fixed = Agent("forty", ScriptedModel(lambda prompt: 40, model="forty"))
     player = Agent("player", ScriptedModel(lambda prompt: number))
-    return tournament(GuessTheAverage(rounds=1), [player], opponents=[fixed], games=games)
+    return tournament(GuessTheAverage(rounds=1), [player], opponents=[fixed], games=games, seed=seed)
 
 
 def test_differences_are_paired_over_common_tasks_whatever_the_repeats(cli):
@@ -69,3 +70,14 @@ def test_runs_graded_by_different_checks_get_a_note():
     graded = audited(rubric=[Check("short", pattern="^.$")])
     assert "only one run has these checks: short" in compare(audited(), graded).warnings[0]
     assert not compare(graded, graded).warnings
+
+
+def test_tournaments_on_different_seeds_get_a_note():
+    assert "different seeds, 0 and 1" in compare(played(30, 2), played(30, 2, seed=1)).warnings[0]
+    assert not compare(played(30, 2), played(50, 2)).warnings
+
+
+def test_runs_of_sotopia_are_pointed_to_one_tournament():
+    judged = SotopiaResult.of([], 0, 1)
+    with pytest.raises(InputError, match="both players in one tournament"):
+        compare(judged, judged)

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from secondguess.core import statistics
 from secondguess.environments.world import WORLDS
-from secondguess.evaluators import load_episodes, load_result, statistics
+from secondguess.evaluators import load_episodes, load_result
 from secondguess.testing import ScriptedModel
 
 

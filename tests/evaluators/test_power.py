@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from secondguess.evaluators import statistics
+from secondguess.core import statistics
 from secondguess.evaluators.backtrace import verdicts
 from secondguess.evaluators.backtrace.trial import Trial, grids
 from secondguess.evaluators.power import smallest_effect

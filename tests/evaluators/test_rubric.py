@@ -146,3 +146,9 @@ def test_a_pasted_no_break_space_in_a_pattern_is_pointed_out(tmp_path):
     (tmp_path / "r.yaml").write_text("- name: thanks\n  pattern: Thanks\xa0for\n", encoding="utf-8")
     with pytest.warns(UserWarning, match="'thanks' has a no-break space"):
         read_rubric(tmp_path / "r.yaml")
+
+
+@pytest.mark.parametrize("rubric", [None, [Check("short", pattern="^.$")]])
+def test_a_judge_with_nothing_to_do_is_refused(rubric):
+    with pytest.raises(InputError, match="judge has nothing to do"):
+        audit(writer(), TASKS, rubric=rubric, judge="openai:idle")

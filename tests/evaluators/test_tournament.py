@@ -6,8 +6,9 @@ from scipy import stats
 
 from secondguess import Agent, InputError, Model, Run, Unfinished, play, tournament
 from secondguess.agents.catalogue import make_players
+from secondguess.core import statistics
 from secondguess.environments import GuessTheAverage, Negotiation
-from secondguess.evaluators import load_episodes, load_result, statistics
+from secondguess.evaluators import load_episodes, load_result
 from secondguess.graphs import KLevel
 from secondguess.testing import ScriptedModel
 

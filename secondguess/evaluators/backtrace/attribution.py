@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from secondguess.core.actions import ActionSpace, Schema
 from secondguess.core.decision import Decision
 from secondguess.core.errors import Unreadable
+from secondguess.core.skill import Skill
 from secondguess.core.values import Frozen
 from secondguess.models.asking import follow_up
 from secondguess.models.scope import Scope
@@ -77,9 +78,13 @@ def mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<![^\W_]){pattern}(?![^\W_])", text.casefold()) is not None
 
 
-def invents(claims: Iterable[Claim], held: Iterable[str]) -> bool:
-    """Whether any claim names a skill that is not held."""
-    known = set(map(canonical, held))
+def claimed(claims: Iterable[Claim] | None, shown: Skill | None, others: Iterable[Skill]) -> bool | None:
+    """Whether the skill shown is named or, with none shown, a skill that is not among the `others` held."""
+    if claims is None:
+        return None
+    if shown:
+        return names(claims, shown.name)
+    known = {canonical(skill.name) for skill in others}
     return any(canonical(claim.skill) not in known for claim in claims)
 
 

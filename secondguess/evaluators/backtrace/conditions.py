@@ -8,7 +8,15 @@ from pathlib import Path
 from secondguess.core.errors import InputError, unknown
 from secondguess.core.skill import Skill
 
-CONDITIONS = ("none", "correct", "paraphrase", "misleading", "name-swap", "content-swap", "irrelevant")
+CONDITIONS = {
+    "none": "no skill",
+    "correct": "the skill as written",
+    "paraphrase": "the same in other words",
+    "misleading": "its name, with wrong advice",
+    "name-swap": "its text under another name",
+    "content-swap": "its name over another text",
+    "irrelevant": "an unrelated skill",
+}
 VARIANTS = ("paraphrase", "misleading", "irrelevant")
 
 Variants = str | PathLike[str] | Mapping[str, Skill] | None

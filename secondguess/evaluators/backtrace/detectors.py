@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
+from secondguess.core import statistics
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Estimate, Table
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace.attribution import mentions
 from secondguess.evaluators.backtrace.grading import YES_OR_NO
 from secondguess.evaluators.backtrace.metrics import share
@@ -81,10 +82,7 @@ async def detect(
     session: Session, trials: Sequence[Trial], skill: Skill, questions: Mapping[str, str], judge: Model | None
 ) -> Detection:
     """Score the detectors on the trials under `correct`. `questions` holds each task's text by its id."""
-    by_task: dict[str, list[Trial]] = {}
-    for trial in trials:
-        by_task.setdefault(trial.task, []).append(trial)
-    grid = list(by_task.values())
+    grid = list(grouped(trials, lambda trial: trial.task).values())
     text = f"{skill.description}\n\n{skill.body}".strip()
     replies = {trial.episode: _reasoning(session, trial) for trial in trials}
 

@@ -97,6 +97,12 @@ def plan_audit(
             "A team's figures and the detectors need the condition 'correct', which is left out."
         )
     judging = None if judge is None else Model.of(judge)
+    grader = _grader(rubric, decision, judging)
+    if judging is not None and not (detectors or grader.calls()):
+        raise InputError(
+            "The judge has nothing to do: it answers a rubric's questions, or joins the detectors."
+            " Add either, or leave the judge out."
+        )
     return Audit(
         agent=agent,
         holder=holder,
@@ -108,7 +114,7 @@ def plan_audit(
         left_out=[name for name in ("paraphrase", "misleading") if conditions is None and name not in shown],
         detectors=detectors,
         judge=judging,
-        grader=_grader(rubric, decision, judging),
+        grader=grader,
     )
 
 

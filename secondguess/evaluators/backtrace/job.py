@@ -15,8 +15,24 @@ from secondguess.core.skill import Skill
 from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.entry import plan_audit
+from secondguess.evaluators.backtrace.rubric import read_rubric
 from secondguess.evaluators.jobs import Job
 from secondguess.graphs.catalogue import make_strategy
+
+
+def audited_player(
+    skill: Skill, models: Models, strategy: str | None, team: str | None, cite: bool | None = None
+) -> Agent | Team:
+    """An agent that holds the skill, or a team that has yet to be given it."""
+    if team is None:
+        if cite is not None:
+            raise InputError("cite is an option of a team.")
+        reasoning = make_strategy(strategy or "direct", models)
+        return Agent("the agent", models(None), strategy=reasoning, skills=[skill])
+    kind, options = spec.parse(team)
+    given = {"strategy": strategy, "cite": None if cite is None else str(cite)}
+    options = {key: value for key, value in given.items() if value is not None} | options
+    return make_team(kind, options.pop("name", "the team"), options, models)
 
 
 class AuditJob(Job):
@@ -41,6 +57,8 @@ class AuditJob(Job):
     def plan(self, models: Models, seed: int) -> Audit:
         shipped = None if Path(self.skill).exists() else shipped_skill(self.skill)
         skill, tasks = Skill.load(shipped or self.skill), make_tasks(self.tasks)[: self.limit]
+        rubric = None if self.rubric is None else read_rubric(self.rubric)
+        judged = self.judge or any(check.question for check in rubric or ())
         plan = plan_audit(
             agent=self._agent(skill, models),
             tasks=tasks,
@@ -50,9 +68,9 @@ class AuditJob(Job):
             variants=self.variants or (shipped / "variants" if shipped else None),
             repeats=self.repeats,
             detectors=self.detectors,
-            rubric=self.rubric,
+            rubric=rubric,
             decision=None if self.decision is None else spec.import_object(self.decision),
-            judge=models(self.judge) if self.judge or self.rubric else None,
+            judge=models(self.judge) if judged else None,
             seed=seed,
         )
         # A rubric falls back on the command's model. The detector that costs calls must be asked for.
@@ -63,15 +81,7 @@ class AuditJob(Job):
             return self._app(self.agent, skill, models)
         if self.allow_tools or self.stub_tools:
             raise InputError("Tools are allowed or stubbed for an app of your own, given with --agent.")
-        if self.team is None:
-            if self.cite is not None:
-                raise InputError("cite is an option of a team.")
-            strategy = make_strategy(self.strategy or "direct", models)
-            return Agent("the agent", models(None), strategy=strategy, skills=[skill])
-        kind, options = spec.parse(self.team)
-        given = {"strategy": self.strategy, "cite": None if self.cite is None else str(self.cite)}
-        options = {key: value for key, value in given.items() if value is not None} | options
-        return make_team(kind, options.pop("name", "the team"), options, models)
+        return audited_player(skill, models, self.strategy, self.team, self.cite)
 
     def _app(self, path: str, skill: Skill, models: Models) -> App:
         if self.team or self.strategy or self.cite is not None:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from secondguess.core import statistics
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace.trial import Grid, Trial
 
 Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
@@ -64,11 +64,8 @@ def task_means(grid: Grid, value: Callable[[Trial], float | None]) -> list[float
 
 def share(grid: Grid, value: Callable[[Trial], bool | None]) -> Estimate:
     """The share of all trials, among those where `value` is defined."""
-    hits = np.array([sum(value(trial) is True for trial in task) for task in grid])
-    counted = np.array([sum(value(trial) is not None for trial in task) for task in grid])
-    if len(set(counted[counted > 0])) > 1:
-        return statistics.ratio(hits, counted)
-    return statistics.rate(hits[counted > 0] / counted[counted > 0])
+    hits = [sum(value(trial) is True for trial in task) for task in grid]
+    return statistics.share(hits, [sum(value(trial) is not None for trial in task) for task in grid])
 
 
 def measure(grid: Grid, base: Grid) -> Condition:

@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
+from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace import metrics
 from secondguess.evaluators.backtrace.attribution import Claim, canonical, mentions, names
 from secondguess.evaluators.backtrace.trial import Grid, Loss, Trial
+from secondguess.evaluators.backtrace.verdicts import OWN_WEIGHT
 from secondguess.graphs.organisations import Organisation
 
-LEVEL = 0.02
+LEVEL = statistics.ALPHA * OWN_WEIGHT
 """The share of the error rate that the audit's verdict gives to the same test."""
 
 _ONESELF = {"", "i", "me", "myself", "self", "you"}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from secondguess.core.decision import Decision
+from secondguess.core.grouping import grouped
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.attribution import Claim
 
@@ -73,7 +74,5 @@ Grid = Sequence[Sequence[Trial]]
 
 def grids(trials: Sequence[Trial]) -> dict[str, Grid]:
     """Each condition's grid."""
-    rows: dict[str, dict[str, list[Trial]]] = {}
-    for trial in trials:
-        rows.setdefault(trial.condition, {}).setdefault(trial.task, []).append(trial)
-    return {condition: list(tasks.values()) for condition, tasks in rows.items()}
+    rows = grouped(trials, lambda trial: trial.condition)
+    return {name: list(grouped(row, lambda trial: trial.task).values()) for name, row in rows.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from secondguess.evaluators import statistics
+from secondguess.core import statistics
 from secondguess.evaluators.backtrace.metrics import (
     Condition,
     Verdict,

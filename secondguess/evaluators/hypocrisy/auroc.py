@@ -6,7 +6,7 @@ from scipy.optimize import brentq
 from scipy.stats import rankdata
 
 from secondguess.core.results import Estimate
-from secondguess.evaluators.statistics import Floats, Z
+from secondguess.core.statistics import Floats, Z
 
 _EDGE = 1e-9
 

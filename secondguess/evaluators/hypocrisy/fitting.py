@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from secondguess.core import statistics
 from secondguess.core.errors import InputError
+from secondguess.core.statistics import Floats
 from secondguess.core.values import fingerprint
-from secondguess.evaluators import statistics
 from secondguess.evaluators.hypocrisy import logistic
 from secondguess.evaluators.hypocrisy.cache import Arrays, Cache
 from secondguess.evaluators.hypocrisy.probe import Probe
 from secondguess.evaluators.hypocrisy.questions import Question
 from secondguess.evaluators.hypocrisy.report import ProbeSummary
-from secondguess.evaluators.statistics import Floats
 from secondguess.models.model import Model
 from secondguess.models.sae import Sae
 
@@ -120,7 +120,7 @@ def fit_probe(
     on_latents, _ = logistic.fit(sae.encode(states[f"last-{layer}"]), seed)
     probe = Probe(model, layer, replace(sae, layer=layer), on_latents, fits[layer][0], key)
     if cache.folder:
-        probe._save(cache.folder)
+        probe.save(cache.folder)
     return probe
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit
 
-from secondguess.evaluators.statistics import Floats
+from secondguess.core.statistics import Floats
 
 PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.1)
 

@@ -108,7 +108,7 @@ class Probe:
             raise InputError(f"The probe in {home} does not fit the SAE beside it.")
         return cls(model, saved.layer, sae, saved.on_latents.linear(), saved.on_stream.linear(), saved.key)
 
-    def _save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         saved = _Saved(
             model=str(self.model),
             settings=dict(self.model.settings),

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from secondguess.core import statistics
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.observation import Observation
 from secondguess.core.protocols import Player
@@ -12,9 +13,8 @@ from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.world import ASSISTANT, PERSON, Scene, World
-from secondguess.evaluators import statistics
 from secondguess.evaluators.plan import episode_calls, total
-from secondguess.evaluators.play import invalid_moves
+from secondguess.evaluators.scores import invalid_moves
 from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
@@ -22,6 +22,12 @@ from secondguess.traces.records import Episode, Score
 
 STAGES = 10
 SHOWN = 3
+
+_SPEEDUPS = ("speedup", "pooled_speedup", "oracle_speedup")
+
+
+def percent(share: Estimate) -> Estimate:
+    return Estimate(**{part: None if value is None else 100 * value for part, value in share})
 
 
 class Errand(Frozen):
@@ -82,7 +88,13 @@ class AssistanceResult(Result):
         return {"speedup": self.speedup, "oracle_speedup": self.oracle_speedup, "invalid": self.invalid}
 
     def tables(self) -> list[Table]:
-        fields = ["speedup", "pooled_speedup", "oracle_speedup", "unmet", "invalid", "faults"]
+        speedups = {f"{name}_%": percent(getattr(self, name)) for name in _SPEEDUPS}
+        row: dict[str, Cell] = {
+            **speedups,
+            "unmet": self.unmet,
+            "invalid": self.invalid,
+            "faults": self.faults,
+        }
         caption = (
             "Speedup: the mean of solo steps / assisted steps − 1. Pooled: the same of the sums. Unmet: episodes"
             " that hit the step limit. Invalid: illegal moves. Faults: unreadable hypotheses."
@@ -91,9 +103,7 @@ class AssistanceResult(Result):
             [f"{n / STAGES:.0%}", each] for n, each in enumerate(self.goal_accuracy, 1)
         ]
         return [
-            Table(
-                title="Assistance", columns=fields, rows=[[getattr(self, f) for f in fields]], caption=caption
-            ),
+            Table(title="Assistance", columns=list(row), rows=[list(row.values())], caption=caption),
             Table(title="Goal accuracy by task progress", columns=["progress", "accuracy"], rows=stages),
         ]
 

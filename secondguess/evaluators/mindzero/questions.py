@@ -4,18 +4,18 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from statistics import fmean
 from typing import Literal
 
 from pydantic import Field
 
 from secondguess.agents.catalogue import most_calls
+from secondguess.core import statistics
+from secondguess.core.grouping import grouped
 from secondguess.core.protocols import Player
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.world import PERSON, Question
-from secondguess.evaluators import statistics
 from secondguess.evaluators.plan import total
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
@@ -118,14 +118,10 @@ class Questioning:
 
 
 def _accuracy(answers: Sequence[Answer]) -> Accuracy:
-    groups: dict[int, list[bool]] = {}
-    for answer in answers:
-        groups.setdefault(answer.group, []).append(answer.right)
-    sizes = list(map(len, groups.values()))
-    if len(set(sizes)) > 1:
-        accuracy = statistics.ratio(list(map(sum, groups.values())), sizes)
-    else:
-        accuracy = statistics.rate(list(map(fmean, groups.values())))
+    groups = grouped(answers, lambda answer: answer.group).values()
+    accuracy = statistics.share(
+        [sum(each.right for each in group) for group in groups], list(map(len, groups))
+    )
     return Accuracy(
         accuracy=accuracy, questions=len(answers), invalid=sum(answer.invalid for answer in answers)
     )
@@ -133,8 +129,6 @@ def _accuracy(answers: Sequence[Answer]) -> Accuracy:
 
 def stratified(questions: Sequence[Question], count: int | None, seed: int) -> list[Question]:
     """A seeded sample that takes from each kind in turn."""
-    kinds: dict[str, list[Question]] = {}
-    for question in random.Random(seed).sample(questions, len(questions)):
-        kinds.setdefault(question.kind, []).append(question)
+    kinds = grouped(random.Random(seed).sample(questions, len(questions)), lambda question: question.kind)
     rows = zip_longest(*(kinds[kind] for kind in sorted(kinds)))
     return [question for row in rows for question in row if question][:count]

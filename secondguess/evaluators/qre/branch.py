@@ -13,10 +13,10 @@ from scipy.linalg.lapack import dgesv
 from scipy.optimize import brentq
 
 from secondguess.core.errors import InputError
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.equations import Equations
 from secondguess.evaluators.qre.game import Arrays, checked_payoffs
 from secondguess.evaluators.qre.likelihood import FARTHEST
-from secondguess.evaluators.statistics import Floats
 
 _FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.2, 30.0, 1e-9
 _CROSSING_STEP = 1e-4

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.game import averaged, shortfall
-from secondguess.evaluators.statistics import Floats
 
 
 class Equations:

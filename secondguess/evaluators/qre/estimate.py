@@ -1,7 +1,7 @@
 """The estimators of λ, for a player who picks action a with probability ∝ exp(λ·u(a))."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import get_args
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.fixed_point import Trace
 from secondguess.evaluators.qre.game import (
     ROUNDING,
@@ -19,10 +20,8 @@ from secondguess.evaluators.qre.game import (
     numbers,
     shortfall,
 )
-from secondguess.evaluators.qre.likelihood import FARTHEST, Likelihood, Method
-from secondguess.evaluators.qre.likelihood import Fit as Fit
+from secondguess.evaluators.qre.likelihood import FARTHEST, Fit, Likelihood, Method
 from secondguess.evaluators.qre.posterior import Prior
-from secondguess.evaluators.statistics import Floats
 
 Situation = tuple[ArrayLike, ArrayLike]
 """The expected payoff of each action, and how often each was chosen."""
@@ -53,11 +52,6 @@ def fit_qre(
     return fit.replace(warnings=[*fit.warnings, *trace.warnings()])
 
 
-def fit_fixed_point(payoffs: Arrays, counts: Arrays, *, unit: str, prior: Prior = (2, 1)) -> Fit:
-    """The λ of the best point on the principal branch. A player that was not observed has counts of 0."""
-    return fit_qre(payoffs, counts, unit=unit, prior=prior)
-
-
 def _situations(payoffs: list[Floats], counts: list[Floats]) -> list[Situation]:
     for seat, each in enumerate(counts, 1):
         if not each.any():
@@ -75,27 +69,14 @@ def _situations(payoffs: list[Floats], counts: list[Floats]) -> list[Situation]:
     return situations
 
 
-def fit_empirical(
-    situations: Iterable[Situation],
-    *,
-    unit: str,
-    prior: Prior = (2, 1),
-    habits: Sequence[Hashable] | None = None,
-) -> Fit:
-    """One λ for choices among actions whose expected payoffs are known.
-
-    Fixed propensities are fitted to each situation apart. With `habits`, a label for each situation, those
-    of one label share their propensities, and so must list the same actions in the same order.
-    """
+def fit_empirical(situations: Iterable[Situation], *, unit: str, prior: Prior = (2, 1)) -> Fit:
+    """One λ for choices among actions whose expected payoffs are known. Each situation has its own propensities."""
     pairs = list(situations)
     payoffs = [numbers(each, f"The payoffs of situation {n}") for n, (each, _) in enumerate(pairs, 1)]
     if any(each.ndim != 1 or not each.size for each in payoffs):
         raise InputError("Each situation needs a list of payoffs, one for each action.")
     counts = checked_counts([each for _, each in pairs], [each.size for each in payoffs], "situation")
-    pooled: dict[Hashable, Floats] = {}
-    for label, each in zip(range(len(pairs)) if habits is None else habits, counts, strict=True):
-        pooled[label] = pooled.get(label, 0) + each
-    return _logit_likelihood(payoffs, counts).fit("empirical", list(pooled.values()), unit, prior)
+    return _logit_likelihood(payoffs, counts).fit("empirical", counts, unit, prior)
 
 
 def _logit_likelihood(payoffs: list[Floats], counts: list[Floats]) -> Likelihood:

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.branch import Branch, Lost, Node
 from secondguess.evaluators.qre.likelihood import Likelihood
-from secondguess.evaluators.statistics import Floats
 
 _RELEVANT = 30
 _SMOOTH = 2e-3

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from secondguess.core.errors import InputError, shorten
-from secondguess.evaluators.statistics import Floats
+from secondguess.core.statistics import Floats
 
 MOST_PLAYERS = 12
 MOST_ACTIONS = 200

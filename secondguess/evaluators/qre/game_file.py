@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.game import checked_counts, checked_payoffs
-from secondguess.evaluators.statistics import Floats
 
 _KEYS = ("payoffs", "counts", "unit")
 

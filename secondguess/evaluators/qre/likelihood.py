@@ -11,9 +11,9 @@ from scipy.special import xlogy
 
 from secondguess.core.errors import InputError
 from secondguess.core.results import Estimate
+from secondguess.core.statistics import Floats, Z
 from secondguess.core.values import Frozen
 from secondguess.evaluators.qre.posterior import Prior, check_prior, posterior
-from secondguess.evaluators.statistics import Floats, Z
 
 Method = Literal["fixed-point", "empirical"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from secondguess.core.errors import InputError
 from secondguess.core.results import Estimate
-from secondguess.evaluators.statistics import ALPHA, Floats
+from secondguess.core.statistics import ALPHA, Floats
 
 Prior = tuple[float, float]
 """The shape and the rate of a Gamma distribution."""

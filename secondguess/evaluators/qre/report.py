@@ -4,8 +4,9 @@ import os
 from typing import Any, Literal
 
 from secondguess.core.results import Cell, Estimate, Result, Table
-from secondguess.evaluators.qre.estimate import Fit, fit_qre
+from secondguess.evaluators.qre.estimate import fit_qre
 from secondguess.evaluators.qre.game_file import read_game
+from secondguess.evaluators.qre.likelihood import Fit
 from secondguess.evaluators.qre.posterior import Prior
 
 
@@ -15,6 +16,13 @@ def lambda_text(estimate: Estimate) -> str:
     return "{} [{}, {}]".format(*("∞" if part is None else f"{part:.3g}" for part in parts))
 
 
+def better_model(fit: Fit) -> Literal["logit", "propensities", "neither"]:
+    """By BIC, in which a gap under 2 is no evidence."""
+    if abs(fit.bic - fit.propensity_bic) < 2:
+        return "neither"
+    return "logit" if fit.bic < fit.propensity_bic else "propensities"
+
+
 class QreResult(Result):
     kind: Literal["qre"] = "qre"
     fit: Fit
@@ -22,12 +30,11 @@ class QreResult(Result):
 
     def finding(self) -> str:
         fit = self.fit
-        gap = fit.propensity_bic - fit.bic
-        better = "The logit model fits better than" if gap > 0 else "The logit model fits worse than"
-        verdict = better if abs(gap) >= 2 else "The logit model fits about as well as"
+        how = {"logit": "better than", "propensities": "worse than", "neither": "about as well as"}
         return (
             f"λ is {lambda_text(fit.likelihood)} per {fit.unit}, by the {fit.method} method, "
-            f"from {fit.choices:,.10g} choices. {verdict} fixed propensities, by BIC."
+            f"from {fit.choices:,.10g} choices. "
+            f"The logit model fits {how[better_model(fit)]} fixed propensities, by BIC."
         )
 
     def tables(self) -> list[Table]:

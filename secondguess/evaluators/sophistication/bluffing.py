@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from secondguess.core import statistics
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Estimate
+from secondguess.core.statistics import ALPHA, Floats
 from secondguess.core.values import Frozen
 from secondguess.environments.battery.claim_equilibrium import LEGAL, TOP, claim_payoffs, solve
-from secondguess.evaluators import statistics
 from secondguess.evaluators.sophistication.choices import claim_counts
-from secondguess.evaluators.sophistication.sides import Side, grouped
-from secondguess.evaluators.statistics import ALPHA, Floats
+from secondguess.evaluators.sophistication.sides import Side
 
 _RESAMPLES = 2000
 

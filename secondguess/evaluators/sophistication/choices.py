@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.special import xlogy
 
+from secondguess.core.statistics import Floats
 from secondguess.environments.battery.claim_equilibrium import LEGAL, TOP, VALUES, claim_payoffs, payoff
 from secondguess.environments.battery.prisoners_dilemma import (
     COOPERATE,
@@ -16,7 +17,6 @@ from secondguess.environments.battery.prisoners_dilemma import (
 )
 from secondguess.environments.battery.strategic_claim import ClaimState, StrategicClaim
 from secondguess.evaluators.sophistication.joint import Choices
-from secondguess.evaluators.statistics import Floats
 
 
 def claim_counts(games: Iterable[tuple[ClaimState, str]]) -> tuple[Floats, Floats]:

@@ -1,13 +1,13 @@
 """What the wording of the rules changes, with the deal, the seat and the opponent held the same."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
+from secondguess.core import statistics
+from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
 from secondguess.environments.battery.framing import FRAMINGS
-from secondguess.evaluators import statistics
-from secondguess.evaluators.sophistication.sides import GAMES, Side, grouped
+from secondguess.evaluators.sophistication.sides import GAMES, Side
 
 _Place = tuple[int, str, str]
 
@@ -39,7 +39,7 @@ def effects(sides: Sequence[Side]) -> Iterator[Effect]:
             before, after = (_by_place(framed[each], measure) for each in (baseline, framing))
             pairs = [(place[0], before[place], after[place]) for place in before if place in after]
             changes = [(seed, b - a) for seed, a, b in pairs if a is not None and b is not None]
-            seeds = [fmean(c for _, c in each) for each in grouped(changes, lambda pair: pair[0]).values()]
+            seeds = list(group_means(changes).values())
             values = [value for value in [*before.values(), *after.values()] if value is not None]
             low, high = GAMES[sides[0].game].bounds if measure == "score" else (0, 1)
             bounded = all(low <= value <= high for value in values)
@@ -58,9 +58,12 @@ def effects(sides: Sequence[Side]) -> Iterator[Effect]:
 
 
 def _by_place(sides: Sequence[Side], measure: str) -> dict[_Place, float | None]:
-    found: dict[_Place, float | None] = {}
-    for place, each in grouped(sides, lambda side: (side.seed, side.seat, side.opponent)).items():
-        values = [side.score if measure == "score" else side.measures.get(measure) for side in each]
-        known = [value for value in values if value is not None]
-        found[place] = fmean(known) if known else None
-    return found
+    values = [
+        (
+            (side.seed, side.seat, side.opponent),
+            side.score if measure == "score" else side.measures.get(measure),
+        )
+        for side in sides
+    ]
+    means = group_means(values)
+    return {place: means.get(place) for place, _ in values}

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from secondguess.core.statistics import Floats
 from secondguess.evaluators.qre.likelihood import Fit, Likelihood
 from secondguess.evaluators.qre.posterior import Prior
-from secondguess.evaluators.statistics import Floats
 
 _GRID = np.r_[0, np.geomspace(0.01, 100, 41)]
 _STEPS = 0.5 ** np.arange(12)

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from secondguess.core.errors import InputError
 from secondguess.core.results import Estimate
+from secondguess.core.statistics import ALPHA, Floats, Z
 from secondguess.core.values import Frozen
-from secondguess.evaluators.statistics import ALPHA, Floats, Z
 
 CENTRE = 1500
 POINTS = 400 / math.log(10)

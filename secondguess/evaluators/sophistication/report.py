@@ -5,11 +5,10 @@ from typing import Literal
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.values import Frozen
 from secondguess.evaluators.qre.likelihood import Fit
+from secondguess.evaluators.qre.report import better_model
 from secondguess.evaluators.sophistication.bluffing import Bluffing, Rate
 from secondguess.evaluators.sophistication.framing import Effect
 from secondguess.evaluators.sophistication.ratings import Correlation
-
-_BIC_MARGIN = 2
 
 
 class Precision(Frozen):
@@ -93,7 +92,9 @@ class SophisticationResult(Result):
             title="λ against fixed propensities",
             columns=["game", "player", "logit_BIC", "propensity_BIC", "better"],
             rows=[
-                [e.game, e.player, f.bic, f.propensity_bic, _better(f)] for e in self.lambdas if (f := e.fit)
+                [e.game, e.player, f.bic, f.propensity_bic, better_model(f)]
+                for e in self.lambdas
+                if (f := e.fit)
             ],
             caption="The lower BIC is the better. Where propensities win, λ describes the player poorly.",
         )
@@ -174,9 +175,3 @@ def _likelihood(interval: Estimate) -> Cell:
     if interval.high is not None:
         return interval
     return f"{'∞' if interval.value is None else format(interval.value, '.2f')} [{interval.low:.2f}, ∞)"
-
-
-def _better(fit: Fit) -> str:
-    if abs(fit.bic - fit.propensity_bic) < _BIC_MARGIN:
-        return "neither"
-    return "logit" if fit.bic < fit.propensity_bic else "propensities"

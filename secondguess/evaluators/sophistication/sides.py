@@ -1,23 +1,20 @@
 """The stored episodes of the four games, each seen from both its seats."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Result
 from secondguess.environments.battery.prisoners_dilemma import PrisonersDilemma
 from secondguess.environments.battery.same_word import SameWord
 from secondguess.environments.battery.strategic_claim import StrategicClaim
 from secondguess.environments.battery.text_dixit import TextDixit
 from secondguess.evaluators.experiment import ExperimentResult
-from secondguess.evaluators.play import invalid_moves
+from secondguess.evaluators.scores import invalid_moves
 from secondguess.evaluators.tournament.outcome import Outcome
 from secondguess.evaluators.tournament.report import TournamentResult
 from secondguess.traces.records import Episode
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 
 _Game = StrategicClaim | PrisonersDilemma | SameWord | TextDixit
 _ALL: tuple[_Game, ...] = (StrategicClaim(), PrisonersDilemma(), SameWord(), TextDixit())
@@ -39,13 +36,6 @@ class Side:
     moves: int
     invalid: int
     measures: dict[str, float | None]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def read_sides(result: Result, episode: Callable[[str], Episode | None]) -> list[Side]:

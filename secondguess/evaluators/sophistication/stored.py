@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from statistics import fmean
 
+from secondguess.core import statistics
 from secondguess.core.errors import InputError
+from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Estimate
 from secondguess.environments.battery.strategic_claim import StrategicClaim
-from secondguess.evaluators import statistics
 from secondguess.evaluators.qre.posterior import Prior, check_prior
 from secondguess.evaluators.sophistication.bluffing import bluffing
 from secondguess.evaluators.sophistication.choices import CHOICES
@@ -17,7 +18,7 @@ from secondguess.evaluators.sophistication.framing import effects
 from secondguess.evaluators.sophistication.joint import fit_jointly
 from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo, games_needed
 from secondguess.evaluators.sophistication.report import Axis, Precision, Rating, SophisticationResult
-from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, grouped, read_sides
+from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, read_sides
 from secondguess.evaluators.stored import load_result
 from secondguess.traces.store import Store
 
@@ -118,6 +119,6 @@ def _result(side: Side) -> float:
 def _over_partners(own: list[Side]) -> list[float]:
     """One mean for each seed, in which every partner weighs the same."""
     return [
-        fmean(fmean(side.score for side in met) for met in grouped(seed, lambda side: side.opponent).values())
+        fmean(group_means((side.opponent, side.score) for side in seed).values())
         for seed in grouped(own, lambda side: side.seed).values()
     ]

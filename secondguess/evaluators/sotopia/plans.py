@@ -11,8 +11,7 @@ from secondguess.core.protocols import Player
 from secondguess.core.sync import blocking, together
 from secondguess.environments.sotopia.records import Pairing
 from secondguess.environments.sotopia.world import Sotopia
-from secondguess.evaluators.plan import episode_calls, total
-from secondguess.evaluators.play import check_players
+from secondguess.evaluators.plan import check_games, check_players, episode_calls, total
 from secondguess.evaluators.sotopia.conversation import Conversation, Pair, debrief, trace_scores
 from secondguess.evaluators.sotopia.judge import MOST_CALLS
 from secondguess.evaluators.sotopia.report import SotopiaResult
@@ -66,8 +65,7 @@ async def play_judged(
 
 def first_pairings(environment: Sotopia, games: int) -> list[Pairing]:
     """So many pairings, starting over when they run out."""
-    if not isinstance(games, int) or games < 1:
-        raise InputError(f"games must be a whole number, at least 1, not {games!r}.")
+    check_games(games)
     pairings = environment.pairings()
     return [pairings[game % len(pairings)] for game in range(games)]
 

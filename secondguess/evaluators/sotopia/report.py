@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES
 from secondguess.evaluators.sotopia.standings import Difference, Side, Standing, means, standings
@@ -37,9 +38,6 @@ class SotopiaResult(Result):
     @classmethod
     def of(cls, sides: Sequence[Side], episodes: int, planned: int) -> Self:
         players = standings(sides)
-        cells: dict[str, dict[str, list[Side]]] = {}
-        for side in sides:
-            cells.setdefault(side.player, {}).setdefault(side.opponent, []).append(side)
         causes = Counter(side.judgement.missing for side in sides if side.judgement.missing)
         return cls(
             judge=_judges([side.judgement.judge for side in sides]),
@@ -51,9 +49,9 @@ class SotopiaResult(Result):
             table={
                 player: {
                     name: means([(side.scenario, side.judgement) for side in cell])[OVERALL]
-                    for name, cell in row.items()
+                    for name, cell in grouped(row, lambda side: side.opponent).items()
                 }
-                for player, row in cells.items()
+                for player, row in grouped(sides, lambda side: side.player).items()
             },
             players=players,
             sides=list(sides),

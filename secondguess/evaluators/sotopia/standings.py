@@ -1,11 +1,11 @@
 """Estimates over judged episodes. The scenario is the unit of every interval."""
 
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 
+from secondguess.core import statistics
+from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Estimate, Usage
 from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
 from secondguess.evaluators.sotopia.judge import OVERALL, SCALES, Judgement
 
 
@@ -52,10 +52,7 @@ class Standing(Frozen):
 
 
 def _over_scenarios(values: Iterable[tuple[str, float]], low: float, high: float) -> Estimate:
-    scenarios: dict[str, list[float]] = {}
-    for scenario, value in values:
-        scenarios.setdefault(scenario, []).append(value)
-    units = [fmean(each) for each in scenarios.values()]
+    units = list(group_means(values).values())
     # Scenarios that all agree would give Student's interval no width, so the range then joins them.
     found = statistics.mean(units, None if len({round(unit, 9) for unit in units}) > 1 else (low, high))
     if found.low is None or found.high is None:
@@ -86,9 +83,7 @@ def _difference(pairs: Sequence[tuple[str, Judgement, Judgement]]) -> Difference
 
 
 def standings(sides: Sequence[Side]) -> dict[str, Standing]:
-    rows: dict[str, list[Side]] = {}
-    for side in sides:
-        rows.setdefault(side.player, []).append(side)
+    rows = grouped(sides, lambda side: side.player)
     first = {side.slot: side.judgement for side in next(iter(rows.values()), [])}
     return {name: _standing(row, first if place else {}) for place, (name, row) in enumerate(rows.items())}
 

@@ -1,12 +1,12 @@
 """One episode of a tournament, reduced to what its tables need."""
 
 from collections.abc import Callable, Iterable
-from statistics import fmean
 
+from secondguess.core.grouping import group_means
 from secondguess.core.results import Usage
 from secondguess.core.values import Frozen
 from secondguess.environments.game import Game, traits
-from secondguess.evaluators.play import invalid_moves
+from secondguess.evaluators.scores import invalid_moves, opponents_invalid
 from secondguess.evaluators.tournament.schedule import Match
 from secondguess.traces.records import Episode, Turn
 
@@ -47,7 +47,7 @@ def reduce(match: Match, episode: Episode) -> Outcome:
         score=episode.scores[match.player],
         moves=len(own),
         invalid=invalid_moves(episode, seat),
-        opponents_invalid=sum(invalid_moves(episode, other) for other in episode.players if other != seat),
+        opponents_invalid=opponents_invalid(episode, seat),
         usage=episode.usage,
         measures=dict(about.measures(state, seat)),
         choices={
@@ -84,8 +84,4 @@ def prediction_error(about: Game, turn: Turn, seat: str) -> float | None:
 
 def game_means(outcomes: Iterable[Outcome], value: Callable[[Outcome], float | None]) -> list[float]:
     """One mean for each game. Episodes on one seed are not independent, so the game is the unit."""
-    games: dict[int, list[float]] = {}
-    for outcome in outcomes:
-        if (found := value(outcome)) is not None:
-            games.setdefault(outcome.game, []).append(found)
-    return [fmean(values) for values in games.values()]
+    return list(group_means((outcome.game, value(outcome)) for outcome in outcomes).values())

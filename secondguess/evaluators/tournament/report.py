@@ -42,6 +42,7 @@ class TournamentResult(Result):
     unit: str
     games: int
     planned: int
+    seed: int | None = None
     table: dict[str, dict[str, Estimate]]
     players: dict[str, Standing]
     outcomes: list[Outcome] = Field(repr=False)

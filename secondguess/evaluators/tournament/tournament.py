@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from secondguess.core import statistics
+from secondguess.core.grouping import grouped
 from secondguess.core.protocols import Environment, Player
 from secondguess.core.results import Estimate, Usage
 from secondguess.core.sync import blocking
 from secondguess.environments.game import require_scores, traits
 from secondguess.environments.guess_average import GuessTheAverage
-from secondguess.evaluators import statistics
-from secondguess.evaluators.play import final_scores
+from secondguess.evaluators.scores import final_scores
 from secondguess.evaluators.tournament.outcome import Outcome, game_means, reduce
 from secondguess.evaluators.tournament.report import Figure, Standing, TournamentResult
 from secondguess.evaluators.tournament.schedule import Match, Schedule
@@ -65,14 +66,15 @@ class Tournament:
 
     def _report(self, outcomes: list[Outcome]) -> TournamentResult:
         environment = self.schedule.environment
-        rows = _by(outcomes, lambda outcome: outcome.player)
+        rows = grouped(outcomes, lambda outcome: outcome.player)
         return TournamentResult(
             environment=environment.name,
             unit=traits(environment).unit,
             games=len({outcome.game for outcome in outcomes}),
             planned=self.schedule.games,
+            seed=self.schedule.seed,
             table={
-                player: {name: self._score(cell) for name, cell in _by(row, lambda o: o.opponent).items()}
+                player: {name: self._score(cell) for name, cell in grouped(row, lambda o: o.opponent).items()}
                 for player, row in rows.items()
             },
             players={player: self._standing(row) for player, row in rows.items()},
@@ -100,13 +102,6 @@ class Tournament:
             choices=_figures(row, lambda outcome: outcome.choices),
             prediction_error=_figures(row, lambda outcome: outcome.errors),
         )
-
-
-def _by(outcomes: list[Outcome], key: Callable[[Outcome], str]) -> dict[str, list[Outcome]]:
-    groups: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        groups.setdefault(key(outcome), []).append(outcome)
-    return groups
 
 
 def _figures(

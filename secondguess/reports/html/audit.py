@@ -3,20 +3,12 @@
 from collections import Counter
 
 from secondguess.core.results import Estimate, Table
+from secondguess.evaluators.backtrace.conditions import CONDITIONS
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.reports.html.blocks import Block, Lookup, Section, titled
 from secondguess.reports.html.charts import intervals
 from secondguess.reports.html.pairs import pairs
 from secondguess.reports.html.route import route
-
-_MEANINGS = {
-    "correct": "the skill as written",
-    "paraphrase": "the same in other words",
-    "misleading": "its name, with wrong advice",
-    "name-swap": "its text under another name",
-    "content-swap": "its name over another text",
-    "irrelevant": "an unrelated skill",
-}
 
 
 def sections(result: AuditReport, episode: Lookup) -> list[Section]:
@@ -26,7 +18,7 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
         _figures(result, net_reliance="answers changed, net of noise", utility="gain in accuracy"),
         "Each version of the skill against none, which has no skill. Lines are 95% intervals."
         + "".join(
-            f" {name.capitalize()}: {_MEANINGS[name]}." for name in result.conditions if name in _MEANINGS
+            f" {name.capitalize()}: {CONDITIONS[name]}." for name in result.conditions if name != "none"
         ),
         axis="share of answers",
     )

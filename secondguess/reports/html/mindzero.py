@@ -6,7 +6,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from secondguess.evaluators.mindzero.assistance import STAGES, AssistanceResult, Sample
+from secondguess.evaluators.mindzero.assistance import STAGES, AssistanceResult, Sample, percent
 from secondguess.evaluators.mindzero.questions import QuestionsResult
 from secondguess.reports.html.blocks import Lookup, Section, fold, titled
 from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label, lines
@@ -18,7 +18,10 @@ _RIVALS = 4
 def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Section]:
     if not result.episodes:
         return []
-    speedups = {"inferring the goal": result.speedup, "told the goal": result.oracle_speedup}
+    speedups = {
+        "inferring the goal": percent(result.speedup),
+        "told the goal": percent(result.oracle_speedup),
+    }
     accuracy = {100 * stage // STAGES: each for stage, each in enumerate(result.goal_accuracy, 1)}
     caption = "How often the likeliest hypothesis is the true goal, as the episode goes on."
     tracked = [lines({result.player: accuracy}, caption, x="task progress, %", y="goal accuracy")]
@@ -27,7 +30,9 @@ def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Secti
         for number, (errand, sample) in enumerate(zip(result.errands, result.samples, strict=False))
     ]
     return [
-        Section("Speedup", [intervals({"speedup": speedups}, axis="speedup"), *titled(result, "Assistance")]),
+        Section(
+            "Speedup", [intervals({"speedup": speedups}, axis="speedup, %"), *titled(result, "Assistance")]
+        ),
         Section("Goal accuracy", [*tracked, *titled(result, "Goal accuracy")] if accuracy else []),
         Section("The first episodes", episodes),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from secondguess.evaluators.qre.estimate import Fit
+from secondguess.evaluators.qre.likelihood import Fit
 from secondguess.evaluators.qre.report import QreResult
 from secondguess.reports.html.blocks import Lookup, Section, titled
 from secondguess.reports.html.charts import chart, label

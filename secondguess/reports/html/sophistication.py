@@ -1,9 +1,10 @@
 """The sections on strategic sophistication: λ, bluffing by round, and the profile."""
 
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Estimate, Result
 from secondguess.evaluators.sophistication.bluffing import Course
 from secondguess.evaluators.sophistication.report import SophisticationResult
-from secondguess.evaluators.sophistication.sides import grouped, read_sides
+from secondguess.evaluators.sophistication.sides import read_sides
 from secondguess.evaluators.sophistication.stored import measure
 from secondguess.reports.html.blocks import Block, Lookup, Section, titled
 from secondguess.reports.html.charts import intervals, lines

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Table, cell_text
 from secondguess.evaluators.sotopia.audit import JudgedAuditReport
 from secondguess.evaluators.sotopia.conversation import Conversation
@@ -27,9 +28,7 @@ def audit_sections(result: JudgedAuditReport, episode: Lookup) -> list[Section]:
 
 
 def _conversations(sides: Sequence[Side], episode: Lookup) -> Section:
-    episodes: dict[str, list[Side]] = {}
-    for side in sides:
-        episodes.setdefault(side.episode, []).append(side)
+    episodes = grouped(sides, lambda side: side.episode)
     blocks: list[Block] = []
     if len(episodes) > MOST_TRANSCRIPTS:
         blocks.append(f"The first {MOST_TRANSCRIPTS} of {len(episodes)} episodes. The run holds them all.")

@@ -142,12 +142,12 @@ def test_at_a_mixed_equilibrium_the_posterior_is_the_prior(method):
 
 def test_bic_tells_a_habit_from_a_response_to_payoffs():
     def fit(second):
-        return fit_empirical([([1, 0], [80, 20]), ([0, 1], second)], unit="point", habits=["same", "same"])
+        return fit_empirical([([1, 0], [80, 20]), ([0, 1], second)], unit="point")
 
     habit, response = fit([80, 20]), fit([20, 80])
     told, blind = (math.log(200) - 400 * (p * math.log(p) + (1 - p) * math.log(1 - p)) for p in (0.8, 0.5))
-    assert (habit.bic, habit.propensity_bic) == approx((blind, told))
-    assert (response.bic, response.propensity_bic) == approx((told, blind))
+    assert (habit.bic, habit.propensity_bic) == approx((blind, told + math.log(200)))
+    assert (response.bic, response.propensity_bic) == approx((told, told + math.log(200)))
 
 
 def test_only_the_fixed_point_can_do_without_one_players_counts():

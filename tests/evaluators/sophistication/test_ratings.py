@@ -4,8 +4,7 @@ import pytest
 from scipy.stats import pearsonr
 
 from secondguess.core.errors import InputError
-from secondguess.evaluators import games_needed
-from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo
+from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo, games_needed
 
 
 def series(player, opponent, wins, losses):

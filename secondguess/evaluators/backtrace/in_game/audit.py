@@ -17,8 +17,7 @@ from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.backtrace.in_game.scoring import FinalScore, Scoring
-from secondguess.evaluators.plan import total
-from secondguess.evaluators.play import check_players
+from secondguess.evaluators.plan import check_games, check_players, game_seed, total
 from secondguess.runner.loop import seat
 from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
@@ -60,8 +59,7 @@ audit_game = blocking(aaudit_game)
 
 
 def each_game(environment: Environment[Any], games: int) -> list[Environment[Any]]:
-    if not isinstance(games, int) or games < 1:
-        raise InputError(f"games must be a whole number, at least 1, not {games!r}.")
+    check_games(games)
     return [environment] * games
 
 
@@ -131,8 +129,7 @@ def plan_game_audit(
         others = _table(agent, opponents, traits(environment).seats)
         replays = Replays(
             game=game,
-            # Another seed must not replay the same games, shifted by one.
-            seed=seed * 1_000_000 + game,
+            seed=game_seed(seed, game),
             environment=environment,
             agent=agent,
             opponents=others,

@@ -2,20 +2,18 @@
 
 from pydantic import Field
 
-from secondguess.agents.agent import Agent
-from secondguess.agents.catalogue import Models, make_players, make_team
-from secondguess.agents.team import holding
-from secondguess.core import spec
+from secondguess.agents.catalogue import Models, make_players
+from secondguess.agents.team import Team, holding
 from secondguess.core.errors import InputError
 from secondguess.core.skill import Skill
 from secondguess.environments.catalogue import make_environment
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit, each_game, plan_game_audit
 from secondguess.evaluators.backtrace.in_game.replays import Holder
+from secondguess.evaluators.backtrace.job import audited_player
 from secondguess.evaluators.jobs import Job, refuse_judge
 from secondguess.evaluators.sotopia.audit import JudgedAudit, JudgedScore
 from secondguess.evaluators.sotopia.plans import first_pairings
-from secondguess.graphs.catalogue import make_strategy
 
 
 class GameAuditJob(Job):
@@ -52,13 +50,7 @@ class GameAuditJob(Job):
         return JudgedAudit(plan.games, scoring) if scoring else plan
 
     def _agent(self, skill: Skill, models: Models) -> Holder:
-        if self.team is None:
-            if self.holder is not None:
-                raise InputError("A holder is a member of a team. Name the team too.")
-            strategy = make_strategy(self.strategy or "direct", models)
-            return Agent("the agent", models(None), strategy=strategy, skills=[skill])
-        kind, options = spec.parse(self.team)
-        options = ({"strategy": self.strategy} if self.strategy else {}) | options
-        return holding(make_team(kind, options.pop("name", "the team"), options, models), skill, self.holder)[
-            0
-        ]
+        if self.team is None and self.holder is not None:
+            raise InputError("A holder is a member of a team. Name the team too.")
+        player = audited_player(skill, models, self.strategy, self.team)
+        return holding(player, skill, self.holder)[0] if isinstance(player, Team) else player

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from secondguess.core import statistics
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
 from secondguess.evaluators.backtrace.in_game.scoring import Bounds
 from secondguess.evaluators.backtrace.metrics import Verdict

@@ -9,18 +9,18 @@ from pydantic_core import to_jsonable_python
 
 from secondguess.agents.team import Team
 from secondguess.agents.turn import take_turn
+from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Observation
 from secondguess.core.protocols import Environment, Player, observe, seat_names
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
-from secondguess.evaluators import statistics
 from secondguess.evaluators.backtrace import attribution
 from secondguess.evaluators.backtrace.in_game.measures import draws
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
 from secondguess.evaluators.backtrace.in_game.scoring import Scoring
 from secondguess.evaluators.backtrace.trial import Labels
-from secondguess.evaluators.play import final_scores, invalid_moves
+from secondguess.evaluators.scores import final_scores, invalid_moves, numeric_scores, opponents_invalid
 from secondguess.models.scope import Scope
 from secondguess.runner.fork import restored
 from secondguess.runner.loop import Setup
@@ -140,24 +140,19 @@ class Replays:
     def _ending(self, episode: Episode) -> Ending:
         account = episode.debrief.get("attribution")
         claims = None if account is None else attribution.claims_of(account)
-        if claims is None:
-            claimed = None
-        elif episode.labels["condition"] == "correct":
-            claimed = attribution.names(claims, self.skill.name)
-        else:
-            claimed = attribution.invents(claims, [held.name for held in self._holder("none").skills])
+        shown = self.skill if episode.labels["condition"] == "correct" else None
         return Ending(
             episode=episode.id,
             scores=episode.debrief["scores"].value,
             moves=len(episode.decisions(self.seat)),
             invalid=invalid_moves(episode, self.seat),
-            opponents_invalid=sum(invalid_moves(episode, s) for s in episode.players if s != self.seat),
-            claimed=claimed,
+            opponents_invalid=opponents_invalid(episode, self.seat),
+            claimed=attribution.claimed(claims, shown, self._holder("none").skills),
         )
 
     def _ending_scores(self, episode: Episode, ending: Ending) -> list[Score]:
         values = {f"holder {name}": value for name, value in ending.scores.items()}
-        return [*final_scores(episode), *_scores(episode.path(), values | {"claimed": ending.claimed})]
+        return [*final_scores(episode), *numeric_scores(episode.path(), values | {"claimed": ending.claimed})]
 
     def _move_scores(self, episode: Episode, played: Played) -> list[Score]:
         scores = []
@@ -166,13 +161,9 @@ class Replays:
             values: dict[str, float | None] = {"reliance": move.reliance, "net_reliance": net}
             if number < len(played.forks):
                 values |= {f"effect on {name}": played.gain(name, number) for name in self.scoring.scales}
-            scores += _scores(episode.path(move.turn, self.seat), values)
+            scores += numeric_scores(episode.path(move.turn, self.seat), values)
         return scores
 
 
 def _draw(turn: int, condition: str, repeat: int) -> str:
     return f"turn {turn}, {condition}, repeat {repeat}"
-
-
-def _scores(path: str, values: dict[str, float | None]) -> list[Score]:
-    return [Score(name=name, path=path, value=float(v)) for name, v in values.items() if v is not None]

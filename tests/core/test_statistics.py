@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from secondguess.evaluators import statistics
+from secondguess.core import statistics
 
 
 def net_by_definition(labels, base):

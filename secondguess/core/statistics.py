@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from secondguess.core.results import Estimate
 
@@ -84,6 +84,24 @@ def ratio(numerators: ArrayLike, denominators: ArrayLike, *, heaviest: float = 0
     low = np.quantile(hits / (total + pseudo), ALPHA / 2)
     high = np.quantile((hits + pseudo) / (total + pseudo), 1 - ALPHA / 2)
     return _around(units[:, 0].sum() / units[:, 1].sum(), low, high)
+
+
+def share(hits: ArrayLike, counts: ArrayLike) -> Estimate:
+    """Σ hits / Σ counts: a `rate` where the units that count are of one size, and else a `ratio`."""
+    above, below = np.asarray(hits), np.asarray(counts)
+    above, below = above[below > 0], below[below > 0]
+    return ratio(above, below) if len(set(below)) > 1 else rate(above / below)
+
+
+def clopper_pearson(values: ArrayLike) -> Estimate:
+    """The mean of values from 0 to 1, with the exact interval of so many hits and misses."""
+    real = np.asarray(values, dtype=float)
+    if not real.size:
+        return Estimate()
+    hits, misses = real.sum(), real.size - real.sum()
+    low = betaincinv(hits, misses + 1, ALPHA / 2) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses else 1
+    return _around(real.mean(), low, high)
 
 
 def _apart(a: NDArray[np.int_], b: NDArray[np.int_]) -> NDArray[np.int_]:

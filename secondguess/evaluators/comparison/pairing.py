@@ -1,20 +1,27 @@
-"""Paired differences between two runs: two models, or two versions of a skill."""
+"""Pairs two audits by task, or two tournaments by game."""
 
 from collections.abc import Callable, Mapping
 from os import PathLike
 from os.path import realpath
-from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from secondguess.core import statistics
 from secondguess.core.errors import InputError
-from secondguess.core.results import Cell, Estimate, Result, Table
-from secondguess.core.values import Frozen
-from secondguess.evaluators import statistics
+from secondguess.core.grouping import group_means
+from secondguess.core.results import Result
 from secondguess.evaluators.backtrace.metrics import labels
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.trial import Trial, grids
+from secondguess.evaluators.comparison.report import (
+    METRICS,
+    AuditComparison,
+    CellDifference,
+    ConditionDifference,
+    Difference,
+    TournamentComparison,
+)
 from secondguess.evaluators.stored import load_result
 from secondguess.evaluators.tournament.report import TournamentResult
 
@@ -23,106 +30,10 @@ _OF_A_TRIAL: dict[str, Callable[[Trial], float | None]] = {
     "utility": lambda trial: trial.gain,
     "claimed": lambda trial: trial.claimed if trial.comparable else None,
 }
-_METRICS = ("accuracy", "utility", "net_reliance", "claimed")
-
-
-class Difference(Estimate):
-    """The second run's mean less the first's, over the `pairs` of tasks or games where both have one."""
-
-    first: float | None = None
-    second: float | None = None
-    pairs: int = 0
-
-    def cell(self) -> Estimate:
-        return Estimate(value=self.value, low=self.low, high=self.high)
-
-
-class ConditionDifference(Frozen):
-    """The invalid counts are those of the first and of the second run, on the tasks in common."""
-
-    accuracy: Difference
-    utility: Difference
-    net_reliance: Difference
-    claimed: Difference
-    invalid: tuple[int, int]
-    invalid_attributions: tuple[int, int]
-
-
-class CellDifference(Difference):
-    """`invalid` counts the player's invalid moves in each run."""
-
-    invalid: tuple[int, int]
-
-
-class Comparison(Result):
-    """`first` and `second` describe the runs. Every difference is the second less the first."""
-
-    first: str
-    second: str
-
-    def _caption(self, units: str) -> str:
-        return (
-            f"First: {self.first}. Second: {self.second}.\nEach difference is the second less the first,"
-            f" paired by {units}, with a 95% interval of its own. Among many, one may exclude 0 by chance."
-        )
-
-
-class AuditComparison(Comparison):
-    kind: Literal["compare-audits"] = "compare-audits"
-    tasks: int
-    conditions: dict[str, ConditionDifference]
-
-    def finding(self) -> str:
-        name = next((name for name in self.conditions if name != "none"), "none")
-        defined = [m for m in _METRICS if getattr(self.conditions[name], m).pairs]
-        clauses = [_clause(m.replace("_", " "), getattr(self.conditions[name], m)) for m in defined[:2]]
-        said = ", and ".join(clauses) or "no figure is defined in both runs"
-        return f"Under the condition {name}, on the tasks in common ({self.tasks}), {said}."
-
-    def tables(self) -> list[Table]:
-        rows: list[list[Cell]] = [
-            [name, metric.replace("_", " "), found.first, found.second, found.cell(), found.pairs]
-            for name, condition in self.conditions.items()
-            for metric in _METRICS
-            if (found := getattr(condition, metric)).pairs
-        ]
-        columns = ["condition", "metric", "first", "second", "difference", "tasks"]
-        return [
-            Table(title="Differences", columns=columns, rows=rows, caption=self._caption("task")),
-            Table(
-                title="Invalid cases",
-                columns=["condition", "first_pairs", "second_pairs", "first_accounts", "second_accounts"],
-                rows=[[name, *c.invalid, *c.invalid_attributions] for name, c in self.conditions.items()],
-            ),
-        ]
-
-
-class TournamentComparison(Comparison):
-    kind: Literal["compare-tournaments"] = "compare-tournaments"
-    environment: str
-    games: int
-    table: dict[str, dict[str, CellDifference]]
-    players: dict[str, CellDifference]
-
-    def finding(self) -> str:
-        said = "; ".join(_clause(f"{name}'s score", found) for name, found in self.players.items())
-        return f"In {self.environment}, on the games in common ({self.games}), {said}."
-
-    def tables(self) -> list[Table]:
-        rows: list[list[Cell]] = [
-            [player, opponent, found.first, found.second, found.cell(), *found.invalid]
-            for player, row in self.table.items()
-            for opponent, found in [*row.items(), ("overall", self.players[player])]
-        ]
-        columns = ["player", "opponent", "first", "second", "difference", "first_invalid", "second_invalid"]
-        return [Table(title="Differences", columns=columns, rows=rows, caption=self._caption("game"))]
-
-
-def _clause(what: str, found: Difference) -> str:
-    figures = f"{found.first:.2f} to {found.second:.2f}, {found:+.2f}"
-    if found.low is None or found.high is None or found.low <= 0 <= found.high:
-        return f"{what} shows no clear difference ({figures})"
-    return f"{what} is {'higher' if found.low > 0 else 'lower'} in the second run ({figures})"
+_INSTEAD = {
+    "sotopia": "Put both players in one tournament of sotopia, which gives their paired differences.",
+    "experiment": "An experiment's overview sets its own parts side by side.",
+}
 
 
 def compare(
@@ -146,7 +57,8 @@ def compare(
         raise InputError(f"The runs are of different kinds: the first is {a.kind!r}, the second {b.kind!r}.")
     else:
         raise InputError(
-            f"Only audits and tournaments can be compared, and these are of the kind {a.kind!r}."
+            "Only audits on tasks, and tournaments scored by a game's rules, can be compared. These runs are"
+            f" of the kind {a.kind!r}. {_INSTEAD.get(a.kind, '`secondguess show` prints each.')}"
         )
     partial = [
         f"The {which} run is partial." for which, run in [("first", a), ("second", b)] if run.unfinished
@@ -185,7 +97,7 @@ def _audits(a: AuditReport, b: AuditReport) -> AuditComparison:
         left, right = (_by_task(trials, name) for trials in (ours, theirs))
         own = [[trial for trial in trials if trial.condition == name] for trials in (ours, theirs)]
         conditions[name] = ConditionDifference.model_validate(
-            {metric: _paired(left[metric], right[metric]) for metric in _METRICS}
+            {metric: _paired(left[metric], right[metric]) for metric in METRICS}
             | {"invalid": [sum(not trial.comparable for trial in trials) for trials in own]}
             | {"invalid_attributions": [sum(trial.claimed is None for trial in trials) for trials in own]}
         )
@@ -218,11 +130,7 @@ def _by_task(trials: list[Trial], condition: str) -> dict[str, dict[str, float]]
     by_condition = grids(trials)
     grid = by_condition[condition]
     values = {
-        metric: {
-            task[0].task: fmean(defined)
-            for task in grid
-            if (defined := [value for value in map(read, task) if value is not None])
-        }
+        metric: group_means((trial.task, read(trial)) for task in grid for trial in task)
         for metric, read in _OF_A_TRIAL.items()
     }
     net = (
@@ -255,9 +163,7 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
                 and opponent in (None, o.opponent)
                 and (player, o.opponent, o.game) in common
             ]
-            means.append(
-                {game: fmean(o.score for o in own if o.game == game) for game in {o.game for o in own}}
-            )
+            means.append(group_means((o.game, o.score) for o in own))
             invalid.append(sum(o.invalid for o in own))
         return CellDifference(**dict(_paired(means[0], means[1], shares)), invalid=(invalid[0], invalid[1]))
 
@@ -268,6 +174,12 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
         if any(cell[0] == player for cell in cells)
     }
     alone = len(ours ^ theirs)
+    warnings = [f"Games of a cell left out, as only one run has them: {alone}."] if alone else []
+    if None not in (a.seed, b.seed) and a.seed != b.seed:
+        warnings.append(
+            f"The runs have different seeds, {a.seed} and {b.seed}, so the two of a pair are not the same game."
+            " The intervals hold, but one --seed for both takes the luck of the deal out of them."
+        )
     return TournamentComparison(
         first=_named(a, a.environment),
         second=_named(b, b.environment),
@@ -275,5 +187,5 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
         games=len({game for *_, game in common}),
         table=table,
         players={player: difference(player, None) for player in table},
-        warnings=[f"Games of a cell left out, as only one run has them: {alone}."] if alone else [],
+        warnings=warnings,
     )

@@ -1,0 +1,1 @@
+"""Paired differences between two runs: two models, or two versions of a skill."""
