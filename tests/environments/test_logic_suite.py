@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from secondguess.environments.suites.catalogue import make_tasks
-from secondguess.environments.suites.prover import prove
+from tests.support.prover import prove
 
 PRONTOQA = Path(__file__).parents[3] / "shared/data/prontoqa/dev.json"
 TASKS = make_tasks("logic")
