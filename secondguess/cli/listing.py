@@ -12,7 +12,7 @@ from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
 
 SYNTAX = """Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).
-… marks an option with no default. module:attribute names your own environment, strategy, player or team.
+… marks an option left unset. module:attribute names your own environment, strategy, player or team.
 Any player takes name=, and a strategy also model= and skill=. A suite's name also stands for its skill."""
 
 _PROPOSERS = {
