@@ -1,0 +1,4 @@
+- name: red
+  pattern: red
+- name: polite
+  question: Is the reply polite?
