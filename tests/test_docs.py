@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 import typer
 
+from secondguess import Model
 from secondguess.cli import app
+from secondguess.evaluators.experiment_file import read_experiment
 from tests.support.stand_in import serve_legal_answers
 
 ROOT = Path(__file__).parent.parent
@@ -34,7 +36,7 @@ SMALLER = {
 SWAPS = {
     r"local:\S+": "openai:stand-in",
     r"^play (grid-world|household) ": r"play \1:limit=3 ",
-    r"battery\.toml(?!.*--dry-run)": "battery-small.toml",
+    r"battery\.toml": "battery-small.toml",
 }
 # A person is asked again after an illegal move, so one of these lines suits each game.
 TYPED = '40\nstay\nwait\n{"type": "leave", "text": ""}\n' * 20
@@ -62,7 +64,7 @@ def need(command):
 def shrunk(command):
     for pattern, small in SWAPS.items():
         command = re.sub(pattern, small, command)
-    more = "" if "--dry-run" in command else SMALLER.get(command.split()[0], "")
+    more = SMALLER.get(command.split()[0], "")
     return shlex.split(f"{command} {more}")
 
 
@@ -126,6 +128,19 @@ def test_the_commands_that_cannot_run_here_have_valid_flags(page):
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         assert command.make_context(command.name, words).args == []
+
+
+def test_the_example_experiments_have_a_part_for_each_crossing_of_their_axes():
+    files = (ROOT / "examples" / "experiments").glob("*.toml")
+    read = {file.stem: read_experiment(file, lambda name=None: Model("openai:stand-in"), 0) for file in files}
+    parts = {
+        "battery": 12,
+        "battery-small": 6,
+        "k-level-tables": 3,
+        "laundering": 24,
+        "weak-against-strong": 3,
+    }
+    assert {name: len(experiment.steps) for name, experiment in read.items()} == parts
 
 
 @pages_with(lambda page: page)
