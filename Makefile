@@ -9,7 +9,7 @@ demo: .venv/installed-demo
 		--variants examples/stockroom/variants --out runs/demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
 
 # Starts a real Phoenix, a real model server and Chromium, which must be on PATH with chromedriver.
 test-integration: .venv/installed-integration .venv-phoenix/installed

@@ -50,7 +50,7 @@ class Model:
     concurrency: int | None = None
     price: tuple[float, float] | None = None
     timeout: float = 300
-    retries: int = 7
+    retries: int = 11
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, str):

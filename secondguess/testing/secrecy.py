@@ -37,8 +37,18 @@ def find_leak(
     environment: Environment[Any], seats: Sequence[str], plays: Sequence[Sequence[BaseModel]]
 ) -> str | None:
     """The first leak, in words. The end of a game may reveal anything."""
-    states = [state for play in plays for state in play[: -1 : 1 + (len(play) - 2) // _STATES_A_PLAY or 1]]
     donors = [dict(_leaves(play[0].model_dump(mode="json"))) for play in plays]
+    # Play by play, since what is secret on one seed may be known to all on another.
+    sampled = (play[: -1 : 1 + (len(play) - 2) // _STATES_A_PLAY or 1] for play in plays)
+    return next(filter(None, (_leak(environment, seats, states, donors) for states in sampled)), None)
+
+
+def _leak(
+    environment: Environment[Any],
+    seats: Sequence[str],
+    states: Sequence[BaseModel],
+    donors: Sequence[dict[Path, Any]],
+) -> str | None:
     knows: dict[Path, set[str]] = defaultdict(set)
     sees: dict[Path, set[str]] = defaultdict(set)
     for state in states:

@@ -108,6 +108,7 @@ class Store:
             )
         if write:
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            self._db.execute("PRAGMA cache_size = -65536")  # keys are hashes, so inserts land all over
             if empty:
                 self._db.executescript(_SCHEMA)
 

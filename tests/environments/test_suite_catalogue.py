@@ -38,7 +38,7 @@ def test_a_shipped_skill_has_seven_conditions_and_misleads_in_one_rule(name):
     folder = shipped_skill(name)
     skill = Skill.load(folder)
     shown = shown_skills(skill, [skill], None, folder / "variants")
-    assert tuple(shown) == CONDITIONS
+    assert list(shown) == list(CONDITIONS)
     lines = set(skill.body.splitlines())
     assert len(lines - set(shown["misleading"].body.splitlines())) == 1
     assert not lines & set(shown["paraphrase"].body.splitlines())

@@ -50,7 +50,7 @@ def false_verdicts(audits, tasks, repeats=2):
     for _ in range(audits):
         chances = rng.dirichlet([1, 1, 1], tasks)
         base = draw(rng, chances, repeats)
-        grids = {name: grid(draw(rng, chances, repeats), base) for name in CONDITIONS[1:]}
+        grids = {name: grid(draw(rng, chances, repeats), base) for name in list(CONDITIONS)[1:]}
         judged = judge({"none": grid(base), **grids})
         false += any(each.verdict in ("helps", "harms", "changes") for each in judged.values())
     return false / audits

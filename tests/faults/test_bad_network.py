@@ -59,7 +59,7 @@ def test_with_three_in_ten_requests_failing_the_result_is_the_clean_one(monkeypa
         server.share = 0.3
         server.faults.clear()
         try:
-            troubled = run(timeout=1, retries=20)
+            troubled = run(timeout=1)
         finally:
             server.over.set()
     assert findings(troubled) == findings(clean)
