@@ -55,6 +55,8 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
     from openai import DefaultAsyncHttpxClient
 
+    from secondguess.models.served import ServedChat
+
     if not settings.get("api_key") and not os.environ.get("OPENAI_API_KEY"):
         if not model.endpoint:
             raise InputError(f"{model} needs a key. Set OPENAI_API_KEY, or give the base URL of your server.")
@@ -73,7 +75,7 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
         }
     # LangChain would share one connection pool between event loops, which fails once a loop has closed.
     own = {"model": model.name, "max_retries": 0, "http_async_client": DefaultAsyncHttpxClient()}
-    return ChatOpenAI(**own | settings)
+    return (ServedChat if model.base_url else ChatOpenAI)(**own | settings)
 
 
 def _without_retries(chat: BaseChatModel) -> BaseChatModel:
