@@ -13,7 +13,12 @@ from secondguess.environments import Negotiation
 from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
 from secondguess.testing import check_environment
 
-LIMITS = {"sotopia": ":turns=3", "text-dixit": ":rounds=2", "grid-world": ":limit=12", "household": ":limit=12"}
+LIMITS = {
+    "sotopia": ":turns=3",
+    "text-dixit": ":rounds=2",
+    "grid-world": ":limit=12",
+    "household": ":limit=12",
+}
 
 
 @pytest.mark.parametrize("name", ENVIRONMENTS)
