@@ -91,7 +91,9 @@ def audit(
         raise unknown("verdict", require, get_args(Verdict))
     if require and "correct" not in plan.shown:
         raise InputError("--require reads the condition 'correct', which --conditions leaves out.")
-    report = perform(plan, flags, "audit", plan.skill.name, team or "", holder or "", models.read().name)
+    report = perform(
+        plan, models, flags, "audit", plan.skill.name, team or "", holder or "", models.read().name
+    )
     if require and (verdict := report.conditions["correct"].verdict) != require:
         say(f"The verdict is {verdict}, and --require asks for {require}.")
         raise Exit(1)

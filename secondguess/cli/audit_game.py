@@ -48,5 +48,12 @@ def audit_game(
     ).plan(models.read, flags.seed)
     first = plan.games[0]
     perform(
-        plan, flags, "audit-game", first.skill.name, first.environment.name, team or "", models.read().name
+        plan,
+        models,
+        flags,
+        "audit-game",
+        first.skill.name,
+        first.environment.name,
+        team or "",
+        models.read().name,
     )

@@ -5,14 +5,14 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from secondguess.cli.faults import own_faults
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, unknown
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
 Judge = Annotated[str | None, Option(metavar="MODEL", help="The model that judges. [default: --model]")]
@@ -76,8 +76,20 @@ class ModelFlags:
         shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}
         if name.partition(":")[0] == main.partition(":")[0]:
             shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
-        prices = {named or main: price for named, price in map(_price, self.price or [])}
-        return Model(name, price=prices.get(name), **shared)
+        return Model(name, price=self._prices().get(name), **shared)
+
+    def _prices(self) -> dict[str, tuple[float, float]]:
+        return {name or self.model or default_model(): price for name, price in map(_price, self.price or [])}
+
+    def check_prices(self, used: Iterable[Model]) -> None:
+        """Refuse a --price that reaches none of the models that the command uses."""
+        charged = {(str(model), model.price) for model in used}
+        names = {name for name, _ in charged}
+        for name, price in self._prices().items():
+            if (priced := str(self.read(name))) not in names:
+                raise unknown("model for --price", name, sorted(names))
+            if (priced, price) not in charged:
+                raise InputError(f"--price does not reach {name}. Give `price` in its [models.NAME] table.")
 
 
 def _price(text: str) -> tuple[str, tuple[float, float]]:

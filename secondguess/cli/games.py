@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.output import perform, say
+from secondguess.core.errors import InputError
 from secondguess.core.spec import parse
+from secondguess.models.model import Model
 
 Environment = Annotated[
     str, Argument(metavar="ENVIRONMENT", help="Such as guess-average:rounds=5. See `secondguess list`.")
@@ -40,7 +42,7 @@ def play(
     if not flags.dry_run:
         seats = zip(seat_names(len(seated)), seated, strict=True)
         say(", ".join(f"{seat} is {player.name}" for seat, player in seats) + ".\n")
-    perform(replace(plan, players=seated), flags, "play", parse(environment)[0], models.read().name)
+    perform(replace(plan, players=seated), models, flags, "play", parse(environment)[0], models.read().name)
 
 
 @with_flags
@@ -62,7 +64,14 @@ def tournament(
     job = TournamentJob(
         environment=environment, players=players, opponents=opponent, games=games, judge=judge
     )
-    perform(job.plan(models.read, flags.seed), flags, "tournament", parse(environment)[0], models.read().name)
+    perform(
+        job.plan(models.read, flags.seed),
+        models,
+        flags,
+        "tournament",
+        parse(environment)[0],
+        models.read().name,
+    )
 
 
 @with_flags
@@ -72,4 +81,15 @@ def run(
     """Run an experiment file: a grid of models, players, environments and conditions."""
     from secondguess.evaluators.experiment_file import read_experiment
 
-    perform(read_experiment(experiment, models.read, flags.seed), flags, "run", experiment.stem)
+    from_flags: list[Model] = []
+
+    def read(name: str | None) -> Model:
+        from_flags.append(models.read(name))
+        return from_flags[-1]
+
+    plan = read_experiment(experiment, read, flags.seed)
+    if models != ModelFlags() and not from_flags:
+        raise InputError(
+            f"--model and its flags reach no model of {experiment}. Set these in its [models.NAME] tables."
+        )
+    perform(plan, models, flags, "run", experiment.stem)

@@ -34,4 +34,4 @@ def hypocrisy(
     from secondguess.evaluators.hypocrisy.job import HypocrisyJob
 
     plan = HypocrisyJob(questions=questions, sae=sae, layer=layer, limit=limit).plan(models.read, flags.seed)
-    perform(plan, flags, "hypocrisy", plan.model.name)
+    perform(plan, models, flags, "hypocrisy", plan.model.name)

@@ -33,4 +33,4 @@ def judge(
     name = judge or models.model
     model = replace(models, model=name).read() if name else None
     words = "judge", source.resolve().name, model.name if model else ""
-    perform(plan_judging(source, model, data, flags.seed, flags.folder(*words)), flags, *words)
+    perform(plan_judging(source, model, data, flags.seed, flags.folder(*words)), models, flags, *words)

@@ -39,7 +39,9 @@ def _measuring(name: str, job: str, about: str) -> None:
         from secondguess.evaluators.mindzero import jobs
 
         asked = getattr(jobs, job)(world=world, episodes=episodes, proposer=proposer, strategy=strategy)
-        perform(asked.plan(models.read, flags.seed), flags, name, parse(world)[0], proposer or strategy)
+        perform(
+            asked.plan(models.read, flags.seed), models, flags, name, parse(world)[0], proposer or strategy
+        )
 
 
 _measuring("qa", "QuestionsJob", "Answer two-way questions about a person's goal or belief.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from typer import Exit
 
-from secondguess.cli.flags import RunFlags
+from secondguess.cli.flags import ModelFlags, RunFlags
 from secondguess.core.errors import Unfinished
 from secondguess.core.plain import plain
 from secondguess.core.results import Result, Usage
@@ -33,12 +33,14 @@ def present(result: Result, as_json: bool) -> None:
         print_result(result)
 
 
-def perform(plan: Plan[R], flags: RunFlags, *words: str) -> R:
+def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> R:
     """Carry out a plan and print its result. `words` name the run's folder, unless the flags do."""
     from secondguess.core.sync import wait
-    from secondguess.models.budget import Budget
+    from secondguess.models.budget import Budget, models_in
     from secondguess.runner.run import Run, conduct
 
+    if models.price:
+        models.check_prices(models_in(plan))
     if flags.dry_run:
         from secondguess.evaluators.forecast import forecast
 

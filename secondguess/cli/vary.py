@@ -23,7 +23,7 @@ def vary(
     from secondguess.evaluators.vary import Vary
 
     plan = Vary(Skill.load(skill), folder, models.read(), flags.seed)
-    if refused := perform(plan, flags, "vary", plan.skill.name, plan.model.name).refused:
+    if refused := perform(plan, models, flags, "vary", plan.skill.name, plan.model.name).refused:
         causes = "; ".join(f"{name}.md, as {why}" for name, why in refused.items())
         raise InputError(
             f"Not written: {causes}. Try a higher --max-tokens, another --seed or another --model."

@@ -56,6 +56,31 @@ def test_a_cost_limit_needs_the_price_of_every_model_before_any_call(cli, monkey
     assert cli(*limited, "--price", "openai:other=2,2").status == 0
 
 
+def test_a_price_that_reaches_no_model_is_refused_before_any_call(cli, monkeypatch):
+    requests = serve_legal_answers(monkeypatch)
+    status, _, err = cli("play", DUEL, "direct", "cot:model=openai:other", "--price", "openai:othr=2,2")
+    assert status == 2 and "'openai:othr'" in err and "openai:other" in err
+    assert requests == [] and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("second", "flags", "cause"),
+    [
+        ("cot", ["--temperature", 0.7], "reach no model of own.toml"),
+        ("cot:model=openai:third", ["--price", "openai:other=2,2"], "--price does not reach openai:other"),
+    ],
+)
+def test_flags_that_a_files_own_models_would_ignore_are_refused(cli, monkeypatch, second, flags, cause):
+    requests = serve_legal_answers(monkeypatch)
+    Path("own.toml").write_text(
+        '[models.a]\nmodel="openai:other"\n'
+        f'[[play]]\nenvironment="{DUEL}"\nplayers=["direct","{second}"]\nmodel="a"'
+    )
+    status, _, err = cli("run", "own.toml", *flags)
+    assert (status, requests) == (2, []) and cause in err
+    assert cli("run", "own.toml").status == 0
+
+
 def test_python_too_refuses_an_unpriced_model_before_any_call():
     own = ScriptedModel([])
     deep = Agent("deep", Model(own, price=(1, 1)), strategy=KLevel(opponent_model="openai:other"))
