@@ -30,7 +30,7 @@ def judge(
     from secondguess.evaluators.sotopia.again import plan_judging
 
     # The judge is the only model here, so --base-url and --price are meant for it.
-    name = judge or models.model
-    model = replace(models, model=name).read() if name else None
+    models = replace(models, model=judge or models.model)
+    model = models.read() if models.model else None
     words = "judge", source.resolve().name, model.name if model else ""
     perform(plan_judging(source, model, data, flags.seed, flags.folder(*words)), models, flags, *words)

@@ -39,8 +39,8 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
     from secondguess.models.budget import Budget, models_in
     from secondguess.runner.run import Run, conduct
 
-    if models.price:
-        models.check_prices(models_in(plan))
+    if models.price and (used := list(models_in(plan))):
+        models.check_prices(used)
     if flags.dry_run:
         from secondguess.evaluators.forecast import forecast
 

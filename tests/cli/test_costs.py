@@ -81,6 +81,14 @@ def test_flags_that_a_files_own_models_would_ignore_are_refused(cli, monkeypatch
     assert cli("run", "own.toml").status == 0
 
 
+def test_a_bare_price_is_the_judges_when_it_is_the_only_model(cli, monkeypatch):
+    serve_legal_answers(monkeypatch)
+    assert cli("play", "sotopia", "direct", "direct", "--out", "talk").status == 0
+    judged = cli("judge", "talk", "--judge", "openai:other", "--price", "1e6,1e6", "--json")
+    spent = json.loads(judged.stdout)["spent"]
+    assert spent["cost"] == spent["input_tokens"] + spent["output_tokens"] > 0
+
+
 def test_python_too_refuses_an_unpriced_model_before_any_call():
     own = ScriptedModel([])
     deep = Agent("deep", Model(own, price=(1, 1)), strategy=KLevel(opponent_model="openai:other"))
