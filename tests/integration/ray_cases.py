@@ -91,18 +91,8 @@ def midway(respond, node, act):
     return acting
 
 
-def command(server, folder, *flags):
-    words = [
-        *TOURNAMENT,
-        "--model",
-        "openai:tiny",
-        "--base-url",
-        server.url,
-        "--out",
-        "run",
-        "--json",
-        *flags,
-    ]
+def command(server, folder, *words):
+    words = [*words, "--model", "openai:tiny", "--base-url", server.url, "--out", "run", "--json"]
     folder.mkdir(exist_ok=True)
     return subprocess.run(
         [sys.executable, "-m", "secondguess", *words], cwd=folder, capture_output=True, text=True
@@ -203,6 +193,21 @@ def test_a_local_model_is_loaded_once_in_each_worker_and_answers_as_it_does_here
     assert set(first.values) <= {"red", "blue"}
 
 
+def test_an_experiment_file_gives_the_single_process_result(cluster, tmp_path):
+    file = tmp_path / "grid.toml"
+    file.write_text(
+        '[[play]]\nenvironment = "guess-average:seats=2,rounds=2"\nplayers = ["direct", "k-level"]\nseed = [0, 1]'
+    )
+    with Server(number) as server:
+        alone = command(server, tmp_path / "alone", "run", file)
+        calls = len(server.requests)
+        spread = command(server, tmp_path / "spread", "run", file, "--ray", cluster.address)
+    assert (alone.returncode, spread.returncode) == (0, 0), spread.stderr
+    assert json.loads(spread.stdout) == json.loads(alone.stdout)
+    assert len(server.requests) == 2 * calls
+    assert {node_of(request) for request in server.requests[calls:]} == {"a", "b"}
+
+
 def test_an_audit_is_the_same_when_a_worker_is_killed_and_the_worker_is_replaced(cluster, fresh):
     (doomed,) = cluster.workers("a")
     with Server(room) as server:
@@ -220,10 +225,10 @@ def test_an_audit_is_the_same_when_a_worker_is_killed_and_the_worker_is_replaced
 
 def test_a_tournament_is_the_same_when_a_node_is_killed_and_stdout_stays_json(cluster, tmp_path):
     with Server(number) as server:
-        alone = command(server, tmp_path / "alone")
+        alone = command(server, tmp_path / "alone", *TOURNAMENT)
         calls = len(server.requests)
         server.script = [midway(number, "b", lambda: cluster.kill("b"))]
-        spread = command(server, tmp_path / "spread", "--ray", cluster.address)
+        spread = command(server, tmp_path / "spread", *TOURNAMENT, "--ray", cluster.address)
     assert (alone.returncode, spread.returncode) == (0, 0), spread.stderr
     assert json.loads(spread.stdout) == json.loads(alone.stdout)
     assert "b" not in cluster.nodes
