@@ -1,4 +1,3 @@
-import random
 import socket
 import struct
 import threading
@@ -15,21 +14,21 @@ FAULTS = ("429", "500", "reset", "cut short", "hang")
 
 
 class Flaky(Server):
-    """Whether an attempt fails follows from the request and the attempts before it, whatever their order."""
+    """With a `share`, that part of the requests fails, in each way by turns."""
 
     def __init__(self):
         super().__init__(self._reply)
         self.share = 0
-        self.attempts, self.faults = Counter(), Counter()
+        self.faults = Counter()
         self.over = threading.Event()
         self._own = threading.local()
         self._http.shutdown_request = self._hang_up
 
     def _reply(self, request):
         with self._lock:
-            self.attempts[request.data] += 1
-            chance = random.Random(request.data + bytes(self.attempts[request.data]))
-            self._own.fault = fault = chance.choice(FAULTS) if chance.random() < self.share else None
+            failed = self.faults.total() - self.faults[None]
+            due = failed < self.share * self.faults.total()
+            self._own.fault = fault = FAULTS[failed % len(FAULTS)] if due else None
             self.faults[fault] += 1
         match fault:
             case "429" | "500":
@@ -65,4 +64,4 @@ def test_with_three_in_ten_requests_failing_the_result_is_the_clean_one(monkeypa
     assert findings(troubled) == findings(clean)
     assert (troubled.calls, troubled.spent) == (clean.calls, clean.spent)
     assert server.faults.keys() == {None, *FAULTS}
-    assert 0.6 < server.faults[None] / server.faults.total() < 0.8
+    assert 0.68 < server.faults[None] / server.faults.total() < 0.72
