@@ -4,6 +4,7 @@ python benchmarks/throughput.py PYTHON_WITH_INSPECT
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,8 @@ import time
 from server import serving
 
 TASKS, CONNECTIONS, DELAY = 2000, 32, 0.05
+ROUNDS = 5
+"""The sides take turns, so that a machine whose speed drifts treats them alike."""
 
 
 def ours(url: str, count: int, folder: str) -> float:
@@ -71,9 +74,13 @@ def main(arguments: list[str]) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 print(side(arguments[1], count, folder))
         return
+    ratios = []
     with serving(DELAY) as url:
-        mine, theirs = rate(sys.executable, "ours", url), rate(arguments[0], "inspect", url)
-    print(f"Tasks a second: secondguess {mine:.0f}, Inspect AI {theirs:.0f}. Ratio: {mine / theirs:.1f}")
+        for _ in range(ROUNDS):
+            mine, theirs = rate(sys.executable, "ours", url), rate(arguments[0], "inspect", url)
+            ratios.append(mine / theirs)
+            print(f"Tasks a second: secondguess {mine:.0f}, Inspect AI {theirs:.0f}", flush=True)
+    print(f"Ratio: {statistics.median(ratios):.1f}, from {min(ratios):.1f} to {max(ratios):.1f}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Runs our async code from plain code, also inside a notebook's running loop."""
 
 import asyncio
+import atexit
 import contextvars
 import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -21,7 +23,15 @@ def _loop(pid: int) -> asyncio.AbstractEventLoop:
     # One loop for the life of the process: providers' clients keep connections that belong to a loop.
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+    atexit.register(_wind_down, loop, pid)
     return loop
+
+
+def _wind_down(loop: asyncio.AbstractEventLoop, pid: int) -> None:
+    """Close what waits for the loop's end, as `asyncio.run` would. A forked child has no such thread."""
+    if pid == os.getpid():
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(0.5)
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:

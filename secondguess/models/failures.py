@@ -64,12 +64,20 @@ def is_passing(error: BaseException) -> bool:
     return any(_DROPPED.search(kind.__name__) for kind in type(error).__mro__)
 
 
+def words(error: BaseException) -> str:
+    """OpenAI's client says "timed out" of any lost connection on aiohttp, whose own error has the cause."""
+    cause = error.__cause__
+    while cause and not type(cause).__module__.startswith("aiohttp"):
+        cause = cause.__cause__
+    return str(cause or error)
+
+
 def translate(error: Exception, model: Model) -> SecondguessError:
     """Our error for a call that will not be tried again. All but `CallFailed` stop the run."""
     if isinstance(error, SecondguessError):
         return error
     code = status(error)
-    said = shorten(redact(str(error), model), 240) or type(error).__name__
+    said = shorten(redact(words(error), model), 240) or type(error).__name__
     who = f"{model} at {model.endpoint}" if model.endpoint else str(model)
     if code == 402 or _says(error, _QUOTA):
         return Unfinished(f"The quota of {who} is used up: {said}")

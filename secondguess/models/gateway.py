@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -26,8 +25,7 @@ from secondguess.traces.store import Store
 _BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
-_clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, BaseChatModel]]
-_clients = weakref.WeakKeyDictionary()
+_clients: dict[asyncio.AbstractEventLoop, dict[str, BaseChatModel]] = {}
 
 
 @dataclass(frozen=True)
@@ -174,6 +172,8 @@ def _client(model: Model) -> BaseChatModel:
     secret = os.environ.get(model.key_variable or f"{model.provider.partition('_')[0].upper()}_API_KEY")
     key = fingerprint(model.identity, model.base_url, model.key_variable, repr(model.settings), secret)
     if key not in clients:
+        for ended in [loop for loop in list(_clients) if loop.is_closed()]:
+            _clients.pop(ended, None)
         clients[key] = connect(model)
     return clients[key]
 

@@ -55,7 +55,7 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
     from openai import DefaultAsyncHttpxClient
 
-    from secondguess.models.served import ServedChat
+    from secondguess.models.served import ServedChat, http_client
 
     if not settings.get("api_key") and not os.environ.get("OPENAI_API_KEY"):
         if not model.endpoint:
@@ -74,7 +74,8 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
             "extra_body": body | settings.get("extra_body", {}),
         }
     # LangChain would share one connection pool between event loops, which fails once a loop has closed.
-    own = {"model": model.name, "max_retries": 0, "http_async_client": DefaultAsyncHttpxClient()}
+    http = http_client(model.base_url) if model.base_url else DefaultAsyncHttpxClient()
+    own = {"model": model.name, "max_retries": 0, "http_async_client": http}
     return (ServedChat if model.base_url else ChatOpenAI)(**own | settings)
 
 

@@ -1,12 +1,39 @@
 """ChatOpenAI for a server of the user's own, where hundreds of calls a second make the client's cost count."""
 
+from collections.abc import AsyncIterator
 from typing import Any
+from urllib.request import getproxies
 
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
+from openai import DefaultAioHttpClient, DefaultAsyncHttpxClient
 
 _CLIENT_OPTIONS = {"response_format", "extra_headers", "extra_query", "timeout"}
+
+
+class _Http(DefaultAioHttpClient):  # type: ignore[misc]
+    """aiohttp must be closed on its own event loop. A loop that ends first closes its open generators."""
+
+    _life: AsyncIterator[None] | None = None
+
+    async def _until_the_loop_ends(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self.aclose()
+
+    async def send(self, *request: Any, **options: Any) -> Any:
+        if self._life is None:
+            self._life = self._until_the_loop_ends()
+            await anext(self._life)
+        return await super().send(*request, **options)
+
+
+def http_client(url: str) -> DefaultAsyncHttpxClient:
+    """The OpenAI client's faster transport, aiohttp, which takes no SOCKS proxy and no password in the URL."""
+    socks = any(proxy.startswith("socks") for proxy in getproxies().values())
+    return DefaultAsyncHttpxClient() if socks or "@" in url else _Http()
 
 
 class ServedChat(ChatOpenAI):

@@ -12,6 +12,7 @@ from secondguess.core.results import Calls, Result
 from secondguess.models.access import Access
 from secondguess.models.budget import Budget
 from secondguess.runner.cluster.fleet import Fleet
+from secondguess.runner.garbage import fewer_collections
 from secondguess.runner.session import Session
 
 R = TypeVar("R", bound=Result)
@@ -57,7 +58,7 @@ async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     async with run._access.open() as gateway:
         session = Session(gateway, run._progress)
         try:
-            with session.progress:
+            with session.progress, fewer_collections():
                 result = await work(session)
         except Exception:
             # A mistake must not hide the result that the run had before.
