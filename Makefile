@@ -15,7 +15,7 @@ test: .venv/installed-dev
 test-integration: .venv/installed-integration .venv-phoenix/installed
 	$(BIN)/pytest -q tests/integration
 
-# Takes about 40 minutes, and wants a quiet machine.
+# Takes about an hour, and wants a quiet machine.
 bench: .venv/installed-bench .venv-inspect/installed
 	$(BIN)/python benchmarks/throughput.py .venv-inspect/bin/python
 	$(BIN)/python benchmarks/latency.py
