@@ -69,17 +69,20 @@ class ModelFlags:
         ),
     ] = None
 
+    @property
+    def _main(self) -> str:
+        return self.model or default_model()
+
     def read(self, name: str | None = None) -> Model:
         """The command's model, or another by name. The server and settings apply to its provider only."""
-        main = self.model or default_model()
-        name = name or main
+        name = name or self._main
         shared: dict[str, Any] = {"temperature": self.temperature, "max_tokens": self.max_tokens}
-        if name.partition(":")[0] == main.partition(":")[0]:
+        if name.partition(":")[0] == self._main.partition(":")[0]:
             shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
         return Model(name, price=self._prices().get(name), **shared)
 
     def _prices(self) -> dict[str, tuple[float, float]]:
-        return {name or self.model or default_model(): price for name, price in map(_price, self.price or [])}
+        return {name or self._main: price for name, price in map(_price, self.price or [])}
 
     def check_prices(self, used: Iterable[Model]) -> None:
         """Refuse a --price that reaches none of the models that the command uses."""

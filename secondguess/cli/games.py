@@ -81,14 +81,15 @@ def run(
     """Run an experiment file: a grid of models, players, environments and conditions."""
     from secondguess.evaluators.experiment_file import read_experiment
 
-    from_flags: list[Model] = []
+    flags_used = False
 
     def read(name: str | None) -> Model:
-        from_flags.append(models.read(name))
-        return from_flags[-1]
+        nonlocal flags_used
+        flags_used = True
+        return models.read(name)
 
     plan = read_experiment(experiment, read, flags.seed)
-    if models != ModelFlags() and not from_flags:
+    if models != ModelFlags() and not flags_used:
         raise InputError(
             f"--model and its flags reach no model of {experiment}. Set these in its [models.NAME] tables."
         )

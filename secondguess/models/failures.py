@@ -64,12 +64,13 @@ def is_passing(error: BaseException) -> bool:
     return any(_DROPPED.search(kind.__name__) for kind in type(error).__mro__)
 
 
-def words(error: BaseException) -> str:
-    """OpenAI's client says "timed out" of any lost connection on aiohttp, whose own error has the cause."""
+def words(error: BaseException, model: Model) -> str:
+    """What an error says, without any key."""
+    # OpenAI's client says "timed out" of any lost connection on aiohttp, whose own error has the cause.
     cause = error.__cause__
     while cause and not type(cause).__module__.startswith("aiohttp"):
         cause = cause.__cause__
-    return str(cause or error)
+    return redact(str(cause or error), model).strip() or type(error).__name__
 
 
 def translate(error: Exception, model: Model) -> SecondguessError:
@@ -77,7 +78,7 @@ def translate(error: Exception, model: Model) -> SecondguessError:
     if isinstance(error, SecondguessError):
         return error
     code = status(error)
-    said = shorten(redact(words(error), model), 240) or type(error).__name__
+    said = shorten(words(error, model), 240)
     who = f"{model} at {model.endpoint}" if model.endpoint else str(model)
     if code == 402 or _says(error, _QUOTA):
         return Unfinished(f"The quota of {who} is used up: {said}")

@@ -53,7 +53,6 @@ def _create(model: Model) -> BaseChatModel:
 
 def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
-    from openai import DefaultAsyncHttpxClient
 
     from secondguess.models.served import ServedChat, http_client
 
@@ -74,8 +73,7 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
             "extra_body": body | settings.get("extra_body", {}),
         }
     # LangChain would share one connection pool between event loops, which fails once a loop has closed.
-    http = http_client(model.base_url) if model.base_url else DefaultAsyncHttpxClient()
-    own = {"model": model.name, "max_retries": 0, "http_async_client": http}
+    own = {"model": model.name, "max_retries": 0, "http_async_client": http_client(model.base_url)}
     return (ServedChat if model.base_url else ChatOpenAI)(**own | settings)
 
 

@@ -30,10 +30,10 @@ class _Http(DefaultAioHttpClient):  # type: ignore[misc]
         return await super().send(*request, **options)
 
 
-def http_client(url: str) -> DefaultAsyncHttpxClient:
-    """The OpenAI client's faster transport, aiohttp, which takes no SOCKS proxy and no password in the URL."""
+def http_client(url: str | None) -> DefaultAsyncHttpxClient:
+    """For a base URL, the faster aiohttp transport, which takes no SOCKS proxy and no password in the URL."""
     socks = any(proxy.startswith("socks") for proxy in getproxies().values())
-    return DefaultAsyncHttpxClient() if socks or "@" in url else _Http()
+    return _Http() if url and not socks and "@" not in url else DefaultAsyncHttpxClient()
 
 
 class ServedChat(ChatOpenAI):

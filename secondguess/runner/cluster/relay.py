@@ -35,7 +35,7 @@ class Failure:
             kind = TimeoutError
         return cls(
             kind=kind,
-            text=failures.redact(failures.words(error), model) or type(error).__name__,
+            text=failures.words(error, model),
             body=failures.redact(f"{getattr(error, 'code', '')} {getattr(error, 'body', '')}", model),
             status=failures.status(error),
             retry_after=failures.retry_after(error),
