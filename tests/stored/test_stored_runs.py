@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from secondguess.traces.store import FORMAT
-from tests.stored.record import COMMANDS, reading
-from tests.support.stand_in import serve_legal_answers
+from secondguess.evaluators import Probe, load_episodes, load_result
+from tests.release.interface import recorded
+from tests.stored import clerk
+from tests.stored.record import FORMAT, RUNS, decisions, perform, reading, serve
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -33,9 +34,29 @@ def as_known(found, known):
     return found
 
 
-@pytest.mark.parametrize("run", COMMANDS)
+@pytest.mark.parametrize("run", RUNS)
 def test_results_episodes_calls_and_exports_read_as_they_did(run):
     assert as_known(reading(run), expected(run)) == expected(run)
+
+
+def test_every_kind_of_result_is_stored():
+    assert len({expected(run)["result"]["kind"] for run in RUNS}) >= 14
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_is_shown_and_reported(cli, run):
+    status, shown, errors = cli("show", run)
+    assert status == 0 and shown.strip(), errors
+    assert cli("report", run).status == 0
+    assert "<table" in Path(run, "report.html").read_text(encoding="utf-8")
+
+
+def test_a_stored_probe_scores_its_episodes_as_it_did(monkeypatch):
+    serve(monkeypatch, "hypocrisy")
+    case = load_result("hypocrisy").cases[0]
+    (episode,) = (each for each in load_episodes("hypocrisy") if each.id == case.episode)
+    (score,) = Probe.load("hypocrisy").score(episode, "hypocrisy")
+    assert score.value == pytest.approx(case.reasoning)
 
 
 def test_every_part_is_shown_and_reported(cli):
@@ -53,9 +74,25 @@ def test_an_episode_is_drawn_with_its_prompt(cli):
     assert "café’s key" in tree
 
 
-def test_a_run_resumes_without_a_new_call(cli, monkeypatch):
-    """Fails when a prompt or a call's key changes, which makes users pay for their runs again."""
-    requests, before = serve_legal_answers(monkeypatch), expected("audit")["result"]
-    status, printed, _ = cli(*COMMANDS["audit"], "--out", "audit", "--json")
-    assert (status, requests) == (0, [])
-    assert as_known(json.loads(printed)["conditions"], before["conditions"]) == before["conditions"]
+@pytest.mark.parametrize("run", [run for run in RUNS if run not in ("qre", "sophistication", "training")])
+def test_the_same_command_finds_its_run_and_reuses_every_decision(monkeypatch, run):
+    """Fails when a prompt, a call's key or a default folder changes, which makes users pay again."""
+    folder, before = recorded("folders")[run], expected(run)
+    shutil.copytree(run, folder)
+    requests = serve(monkeypatch, run)
+    monkeypatch.setattr(clerk, "RAN", [])
+    result = perform(run)
+    assert (decisions(run, requests), clerk.RAN) == ([], [])
+    assert Path(result["run"]) == Path(folder)
+    assert result["calls"]["reused"] > 0
+    if run in ("play", "tournament"):
+        scores = {id: episode["scores"] for id, episode in before["episodes"].items()}
+        assert {episode.id: episode.scores for episode in load_episodes(folder)} == scores
+    if result["kind"] == "audit":
+        for name in ("reliance", "utility"):
+            old, new = (each["conditions"]["correct"][name] for each in (before["result"], result))
+            assert new["value"] == old["value"]
+        if run == "audit-team":
+            assert (
+                len(result["team"]["route"]["edges"]) == len(before["result"]["team"]["route"]["edges"]) == 2
+            )
