@@ -1,6 +1,7 @@
 from .agents.agent import Agent as Agent
 from .agents.app import App as App
 from .agents.team import Team as Team
+from .core.check import Check as Check
 from .core.decision import Decision as Decision
 from .core.errors import InputError as InputError
 from .core.errors import SecondguessError as SecondguessError
@@ -14,7 +15,6 @@ from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
 from .evaluators.backtrace.in_game.audit import aaudit_game as aaudit_game
 from .evaluators.backtrace.in_game.audit import audit_game as audit_game
-from .evaluators.backtrace.rubric import Check as Check
 from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
 from .evaluators.tournament.tournament import atournament as atournament

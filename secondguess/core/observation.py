@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
 from secondguess.core.actions import ActionSpace, FreeText, Structured
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.values import Frozen
 
 if TYPE_CHECKING:
     from secondguess.core.planner import Inquiry, Planner
+
+
+class ChatMessage(Frozen):
+    """One message of a conversation."""
+
+    role: Literal["system", "user", "assistant"]
+    content: str
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Public:
     finished turn and only ever grows; `moves` has, for each finished turn, the legal moves that were shown.
     `situation` says how things stand now. `facts` gives scripted players the same knowledge as data.
     A `planner` tells a belief tracker how players act here, and an `inquiry` that a mind is asked about.
+    `conversation` holds the messages that came before, which a model is sent with their roles.
     """
 
     rules: str
@@ -33,6 +42,7 @@ class Public:
     facts: Mapping[str, Any] = field(default_factory=dict)
     planner: Planner | None = field(default=None, compare=False, repr=False)
     inquiry: Inquiry | None = None
+    conversation: Sequence[ChatMessage] = ()
 
 
 @dataclass(frozen=True)

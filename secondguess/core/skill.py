@@ -1,26 +1,59 @@
-"""A skill: a name, a description and a body of Markdown."""
+"""A skill: a name, a description, a body of Markdown, and the other files of its folder."""
 
 from os import PathLike
+from typing import Literal, get_args
 
+from pydantic import ConfigDict, Field
+
+from secondguess.core.errors import unknown
 from secondguess.core.values import Frozen, fingerprint
+
+Preload = Literal["all", "body", "description"]
+MAIN_FILE = "SKILL.md"
+
+
+class SkillFile(Frozen):
+    """A file at `path`, written with slashes from the skill's folder. A binary one has `data` and no `text`."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    path: str
+    text: str | None = None
+    data: bytes | None = Field(default=None, repr=False)
 
 
 class Skill(Frozen):
-    """Text that an agent is given to work with. Its scripts, if it has any, are never run."""
+    """Text that an agent is given to work with. Its scripts are text to read, and are never run.
+
+    `preload` says what stands in the prompt from the start: `all` of the text, the `body` and the list of
+    files, or the name and `description` alone. The agent reads the rest with the tool `read_skill`.
+    """
 
     name: str
     description: str = ""
     body: str = ""
+    # Left out where unused, so that the keys of stored calls, which hash a skill, stay as they are.
+    files: tuple[SkillFile, ...] = Field(default=(), exclude_if=lambda files: not files)
+    preload: Preload = Field(default="body", exclude_if=lambda preload: preload == "body")
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Skill":
-        """Read a folder with a `SKILL.md`, or that file. Warns where the format is broken."""
+    def load(cls, path: str | PathLike[str], *, preload: Preload = "body") -> "Skill":
+        """Read a folder with a `SKILL.md`, that file with its folder, or another Markdown file alone.
+
+        Warns where the format is broken.
+        """
         from secondguess.core.skill_file import read_skill
 
         name, description, body = read_skill(path)
-        return cls(name=name, description=description, body=body)
+        return cls(name=name, description=description, body=body).preloading(preload)
+
+    def preloading(self, preload: Preload) -> "Skill":
+        """A copy with another part in the prompt from the start."""
+        if preload not in get_args(Preload):
+            raise unknown("preload", str(preload), get_args(Preload))
+        return self.replace(preload=preload)
 
     @property
     def digest(self) -> str:
         """A hash of the content, without the name."""
-        return fingerprint(self.description, self.body)[:12]
+        return fingerprint(self.description, self.body, *self.files)[:12]

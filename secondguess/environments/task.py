@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 from pydantic import model_validator
 
 from secondguess.core.actions import ActionSpace, Choice, FreeText, Text
+from secondguess.core.check import Check
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Private, Public
+from secondguess.core.observation import ChatMessage, Private, Public
 from secondguess.core.values import Frozen
 
 
@@ -21,7 +22,9 @@ class TaskState(Frozen):
 class Task(Frozen):
     """A question, with its choices and right answer if it has them. With neither, the output is free text.
 
-    A right answer scores 1. Any other scores 0, as does an invalid one.
+    A right answer scores 1. Any other scores 0, as does an invalid one. `other_answers` are right too.
+    `conversation` holds the messages before the question. In an audit, `checks` grade this task's output, and
+    `should_trigger` makes it a trigger test: the right outcome is that the skill is loaded, or is not.
     """
 
     name: ClassVar[str] = "task"
@@ -31,13 +34,33 @@ class Task(Frozen):
     context: str = ""
     choices: tuple[str, ...] = ()
     answer: str | None = None
+    other_answers: tuple[str, ...] = ()
+    conversation: tuple[ChatMessage, ...] = ()
+    checks: tuple[Check, ...] = ()
+    should_trigger: bool | None = None
 
     @model_validator(mode="after")
     def _answer_is_legal(self) -> Self:
         space = self.space
-        if self.answer is not None:
-            space.read(self.answer)
+        for answer in self.answers:
+            space.read(answer)
+        if self.other_answers and self.answer is None:
+            raise InputError("other_answers go with an answer.")
+        if len({check.name for check in self.checks}) < len(self.checks):
+            raise InputError("Each check of a task needs its own name.")
+        if self.should_trigger is not None and (self.answers or self.checks):
+            raise InputError("A trigger test has no answer and no checks.")
         return self
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """Every right answer."""
+        return () if self.answer is None else (self.answer, *self.other_answers)
+
+    @property
+    def transcript(self) -> str:
+        """The conversation and the prompt as one text, for a reader that takes no roles."""
+        return "\n\n".join([*(f"{m.role}: {m.content}" for m in self.conversation), self.prompt])
 
     @property
     def prompt(self) -> str:
@@ -55,7 +78,7 @@ class Task(Frozen):
         if self.answer is None:
             return None
         space = self.space
-        return decision.valid and space.same(space.read(self.answer), decision.value)
+        return decision.valid and any(space.same(space.read(key), decision.value) for key in self.answers)
 
     def start(self, players: Sequence[str], seed: int) -> TaskState:
         if len(players) != 1:
@@ -66,7 +89,7 @@ class Task(Frozen):
         return [] if state.over else [state.player]
 
     def public(self, state: TaskState) -> Public:
-        return Public(self.prompt, {state.player: self.space})
+        return Public(self.prompt, {state.player: self.space}, conversation=self.conversation)
 
     def private(self, state: TaskState, player: str) -> Private:
         return Private()

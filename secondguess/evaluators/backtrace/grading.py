@@ -11,12 +11,12 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from secondguess.core.actions import Choice
+from secondguess.core.check import Check
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, shorten
 from secondguess.core.sync import together
 from secondguess.core.values import as_json
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace.rubric import Check
 from secondguess.models.asking import ask, question
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope

@@ -1,12 +1,11 @@
 """A rubric: yes-or-no checks on an output, and the file that lists them."""
 
-import re
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import fields
 from os import PathLike
-from typing import Any
 
+from secondguess.core.check import Check
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.files import MEGABYTE, read_text
 from secondguess.core.spec import import_object
@@ -15,34 +14,6 @@ from secondguess.core.yaml_text import read_yaml
 MOST_CHECKS = 50
 
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
-
-
-@dataclass(frozen=True)
-class Check:
-    """A `pattern` to search for, a `function` from the output to a bool, or a `question` for the judge.
-
-    It passes when the outcome is `expect`.
-    """
-
-    name: str
-    _: KW_ONLY
-    pattern: str | None = None
-    function: Callable[[str], Any] | None = None
-    question: str | None = None
-    expect: bool = True
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.name.strip()):
-            raise InputError("A check needs a name.")
-        given = [kind for kind in (self.pattern, self.function, self.question) if kind is not None]
-        if len(given) != 1 or not given[0]:
-            raise InputError(f"The check {self.name!r} needs exactly one of pattern, function and question.")
-        if self.function is not None and not callable(self.function):
-            raise InputError(f"The function of the check {self.name!r} cannot be called.")
-        try:
-            re.compile(self.pattern or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            raise InputError(f"The pattern of the check {self.name!r} is faulty: {error}.") from None
 
 
 Rubric = Sequence[Check] | str | PathLike[str]
