@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from secondguess.core.errors import InputError
-from secondguess.core.files import read_text
+from secondguess.core.files import decode, read_text
 
 TEXT = "Café “au lait” – 3 €\nsecond line\n"
 UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
@@ -25,8 +25,34 @@ def test_unicode_is_read_with_or_without_a_mark(tmp_path, text, encoding, mark):
     assert read(tmp_path, (mark + text).encode(encoding)) == text
 
 
-def test_windows_1252_is_the_fallback(tmp_path):
-    assert read(tmp_path, TEXT.encode("cp1252")) == TEXT
+CODE_PAGES = {
+    "cp1252": TEXT,
+    "big5": "question,answer\n台灣最高的山是哪一座？,玉山\n一年有幾個月？,十二個月\n",
+    "shift_jis": "question,answer\n日本で一番高い山は何ですか？,富士山\n",
+    "cp1250": "question,answer\nKterá řeka protéká Prahou a vlévá se do Labe u Mělníka?,řeka Vltava\n",
+    "cp1251": "question,answer\nКакая река течёт через Москву?,Москва-река\n",
+    "cp1253": "question,answer\nΠοια είναι η πρωτεύουσα της Ελλάδας;,Αθήνα\n",
+    "cp1254": "question,answer\nTürkiye'nin en kalabalık şehri ve en yüksek dağı hangisidir?,İstanbul ve Ağrı\n",
+    "cp1257": "question,answer\nKuri upė teka per Vilnių ir įteka į Nemuną?,Neris yra didžiausias intakas\n",
+}
+
+
+@pytest.mark.parametrize("encoding", CODE_PAGES)
+def test_a_code_page_is_read_and_named_as_a_guess(tmp_path, encoding):
+    with pytest.warns(UserWarning, match=r"notes.txt is not UTF-8, and was read as \S+, which is a guess"):
+        assert read(tmp_path, CODE_PAGES[encoding].encode(encoding)) == CODE_PAGES[encoding]
+
+
+def test_an_accent_late_in_a_long_file_is_seen():
+    text = "Where is the kettle?\n" * 20_000 + "It is in the café.\n"
+    with pytest.warns(UserWarning, match="a guess"):
+        assert decode(text.encode("cp1252"), "notes.txt") == text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", ["", TEXT, "\x1b[31mred\n", '(format t "~{ab~}" items)'])
+def test_utf_8_is_read_without_a_warning(text):
+    assert decode(text.encode(), "notes.txt") == text
 
 
 @pytest.mark.parametrize("end", ["\r\n", "\r", "\r\r\n"])
@@ -35,17 +61,13 @@ def test_line_ends_become_newlines(tmp_path, end):
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"PK\x03\x04sheet", "notes.txt: this is a workbook"),
-        (b"first line\nsecond\0line\n", "notes.txt, line 2: a NUL byte"),
-        (TEXT.encode() + b"caf\xe9", "notes.txt, line 3: damaged text"),
-        ("one\nвопрос".encode("cp1251"), "notes.txt, line 2: .*unknown encoding"),
-        (TEXT.encode("utf-16")[:-1], "notes.txt, line 2: damaged text"),
-    ],
+    "data",
+    [b"PK\x03\x04sheet", b"%PDF-1.4 text", b"first line\nsecond\0line\n", TEXT.encode("utf-16")[:-1]],
+    ids=["zip", "pdf", "nul", "cut"],
 )
-def test_what_is_not_readable_text_is_refused_and_never_garbled(tmp_path, data, message):
-    with pytest.raises(InputError, match=message):
+def test_what_is_not_readable_text_is_refused(tmp_path, data):
+    assert decode(data, "notes.txt") is None
+    with pytest.raises(InputError, match=r"notes.txt: this is binary data or damaged text"):
         read(tmp_path, data)
 
 
