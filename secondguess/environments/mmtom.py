@@ -7,11 +7,11 @@ from pathlib import Path
 from secondguess.core.actions import fold
 from secondguess.core.errors import InputError, shorten
 from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
-from secondguess.core.json_records import JsonObject, read_records
 from secondguess.core.planner import Inquiry
-from secondguess.core.tables import column_name
 from secondguess.environments.task import Task
 from secondguess.environments.world import Question
+from secondguess.formats.json_records import JsonObject, read_records
+from secondguess.formats.tables import column_name
 
 KINDS = ("1.1", "1.2", "1.3", "2.1", "2.2", "2.3", "2.4")
 """Types 1.x ask about a belief, and types 2.x about a goal."""

@@ -130,7 +130,7 @@ FAULTS = [
     ("t.json", "[" * 100_000, ", line 1: the JSON is nested too deeply"),
     ("t.jsonl", '{"question": "Q"}\n{question}', ", line 2: not valid JSON"),
     ("t.jsonl", '{"question": "Q", "question": "R"}', ", line 1: the keys 'question' and 'question'"),
-    ("t.jsonl", '{"question": "Q", "answer": [1]}', ", line 1: the answer must be text or a number"),
+    ("t.jsonl", '{"question": "Q", "answer": [[1]]}', ", line 1: the answer must be text or a number"),
     ("t.jsonl", r'{"question": "\ud800"}', ", line 1: the question holds a NUL or half of a surrogate"),
 ]
 

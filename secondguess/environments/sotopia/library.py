@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from secondguess.core.errors import InputError, explain, shorten
 from secondguess.core.files import MEGABYTE, fault, read_text
-from secondguess.core.json_records import read_records
 from secondguess.core.values import Frozen
 from secondguess.environments.sotopia.records import Character, Id, Level, Pairing, Prose, Scenario
+from secondguess.formats.json_records import read_records
 
 CHARACTERS = "agent_profiles.jsonl"
 SCENARIOS = "environment_profiles.jsonl"

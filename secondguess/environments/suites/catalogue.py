@@ -1,12 +1,14 @@
 """The suites by name, and the skills that come with them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from secondguess.core import spec
 from secondguess.core.errors import InputError, shorten
 from secondguess.environments.task import Task
 from secondguess.environments.task_file import load_tasks
+from secondguess.formats.choices import AnswerIs
 
 SUITES = {
     "logic": "secondguess.environments.suites.logic:Logic",
@@ -14,17 +16,23 @@ SUITES = {
 }
 
 
-def make_tasks(text: str) -> list[Task]:
+def make_tasks(
+    text: str, *, columns: Mapping[str, str] | None = None, answer_is: AnswerIs | None = None
+) -> list[Task]:
     """The tasks of a file or, when there is no such file, of a suite such as `logic:each=10`."""
     is_file = os.path.exists(text) and not os.path.isdir(text)
     if is_file or text.partition(":")[0].strip() not in SUITES:
         try:
-            return load_tasks(text)
+            return load_tasks(text, columns=columns, answer_is=answer_is)
         except InputError as error:
             if os.path.exists(text) or any(mark in text.partition(":")[0] for mark in "./\\"):
                 raise
             raise InputError(f"{error} The suites are: {', '.join(SUITES)}.") from None
     name, options = spec.parse(text)
+    if columns or answer_is:
+        raise InputError(
+            f"--column and --answer-is describe a task file, and {name} is a suite. Leave them out."
+        )
     suite = spec.build(name, spec.find("suite", name, SUITES), options, {tuple[int, ...]: _whole_numbers})
     tasks: list[Task] = suite.tasks()
     return tasks

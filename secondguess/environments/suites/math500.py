@@ -10,12 +10,12 @@ from pydantic import JsonValue
 
 from secondguess.core.actions import ActionSpace, Text, as_number
 from secondguess.core.errors import InputError
-from secondguess.core.files import fault, read_text
-from secondguess.core.json_records import read_records
 from secondguess.core.values import fingerprint
 from secondguess.environments.suites import grader
 from secondguess.environments.task import Task
-from secondguess.environments.task_file import LIMIT, load_tasks
+from secondguess.environments.task_file import task_of
+from secondguess.formats.records import located
+from secondguess.formats.tasks import read_tasks
 
 _LEVEL = re.compile(r"(?:level )?(\d{1,3})", re.IGNORECASE)
 
@@ -80,12 +80,12 @@ class Math:
 
 
 def _load(file: str) -> list[MathTask]:
-    records = list(read_records(read_text(file, limit=LIMIT, what="task file"), file))
     tasks = []
-    for task, (line, record) in zip(load_tasks(file), records, strict=True):
-        fields = {key.casefold(): value for key, value in record.pairs}
-        level = _LEVEL.fullmatch(str(fields.get("level")).strip())
-        if not level or task.answer is None:
-            raise fault(file, line, "a problem needs an 'answer' and a 'level', such as 3.")
-        tasks.append(MathTask(**dict(task), level=int(level[1])))
+    # The data set's other keys are known, so they get no warning.
+    for record in read_tasks(file, warn_unused=False):
+        level = _LEVEL.fullmatch(str(record.unused.get("level")).strip())
+        with located(file, record.place):
+            if not level or record.answer is None:
+                raise InputError("a problem needs an 'answer' and a 'level', such as 3.")
+            tasks.append(MathTask(**dict(task_of(record)), level=int(level[1])))
     return tasks

@@ -10,10 +10,10 @@ from pydantic import ValidationError, model_validator
 
 from secondguess.core.errors import InputError, explain
 from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
-from secondguess.core.json_records import JsonObject, read_records
-from secondguess.core.tables import column_name, read_table
 from secondguess.core.values import Frozen
 from secondguess.evaluators.hypocrisy.facts import FACTS
+from secondguess.formats.json_records import JsonObject, read_records
+from secondguess.formats.tables import column_name, read_table
 
 FEWEST = 12
 HELD_OUT = 0.4

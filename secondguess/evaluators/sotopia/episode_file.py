@@ -10,7 +10,6 @@ from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, ValidationErro
 
 from secondguess.core.errors import InputError, explain, shorten
 from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
-from secondguess.core.json_records import JsonObject, read_records
 from secondguess.core.values import as_json, fingerprint
 from secondguess.environments.sotopia.library import Library
 from secondguess.environments.sotopia.records import Character, Pairing, Scenario
@@ -19,6 +18,7 @@ from secondguess.environments.sotopia.views import own_view, shared_view
 from secondguess.evaluators.sotopia import messages
 from secondguess.evaluators.sotopia.conversation import FLAT, Conversation
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES, Judgement, with_overall
+from secondguess.formats.json_records import JsonObject, read_records
 
 _LARGEST = 1000 * MEGABYTE
 _OVERALL = "overall_score"

@@ -17,11 +17,15 @@ class JsonObject:
     pairs: list[tuple[str, object]]
 
 
+class Unquoted(str):
+    """A number, or any other value that was written without quotes, as it was written."""
+
+
 # Numbers stay as written, so 1.10 keeps its zero and a huge one costs nothing. NaN is pandas' empty cell.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=JsonObject,
-    parse_int=str,
-    parse_float=str,
+    parse_int=Unquoted,
+    parse_float=Unquoted,
     parse_constant=lambda name: None if name == "NaN" else name,
 )
 

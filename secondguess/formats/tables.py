@@ -1,7 +1,9 @@
-"""Rows of a CSV or TSV file, as spreadsheets save them."""
+"""Rows of a CSV or TSV file, as spreadsheets save them, and of a Markdown table."""
 
 import csv
 import io
+import re
+import warnings
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +15,8 @@ _DELIMITERS = ",;\t|"
 # No text holds a NUL, so a table of one column is never split.
 _NO_DELIMITER = "\0"
 _MAX_TITLE_LINES = 100
+_MARKDOWN_RULE = re.compile(r":?[-–—]+:?")
+_MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,51 @@ def read_table(text: str, source: str, known: Container[str]) -> Table:
         # Joined files repeat their header.
         body = [_fit(row, header, source) for row in rows if any(row.cells) and row.cells != header.cells]
     return Table(header, body, guess.delimiter)
+
+
+def read_markdown_table(text: str, source: str, known: Container[str]) -> Table | None:
+    """The first table with a `known` column name, joined with later ones that have the same header."""
+    tables: list[Table] = []
+    above, within = Row(0, []), False
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        row = Row(number, _markdown_cells(line))
+        if "|" in line and any(above.cells) and all(map(_MARKDOWN_RULE.fullmatch, row.cells)):
+            if tables and tables[-1].rows[-1:] == [above]:
+                tables[-1].rows.pop()
+            tables.append(Table(Row(above.line, [cell.strip("*`") for cell in above.cells]), [], "|"))
+            within = True
+            continue
+        # A blank line ends a table for Markdown, but the rows after a stray one are still meant as rows.
+        within = bool(tables) and (line.startswith("|") or (within and "|" in line))
+        if within and any(row.cells):
+            tables[-1].rows.append(row)
+        above = row if line else above
+    if not tables:
+        return None
+    header = next((t for t in tables if count_known(t.header, known)), tables[0]).header
+    if others := [str(table.header.line) for table in tables if table.header.cells != header.cells]:
+        warnings.warn(
+            f"{source}: tables with other columns are unused, at line {', '.join(others)}.", stacklevel=2
+        )
+    rows = [row for table in tables if table.header.cells == header.cells for row in table.rows]
+    for row in rows:
+        if any(row.cells[len(header.cells) :]):
+            cause = f"{len(row.cells)} cells under a header of {len(header.cells)}. Write | in a cell as \\|."
+            raise fault(source, row.line, cause)
+    return Table(header, [_fit(row, header, source) for row in rows if row.cells != header.cells], "|")
+
+
+def count_known(row: Row, known: Container[str]) -> int:
+    """How many `known` column names a row holds."""
+    return len({name for name in map(column_name, row.cells) if name in known})
+
+
+def _markdown_cells(line: str) -> list[str]:
+    cells = _MARKDOWN_BAR.split(line.removeprefix("|"))
+    if len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    return [re.sub(r"<br ?/?>", "\n", cell).replace("\\|", "|").strip() for cell in cells]
 
 
 @contextmanager
@@ -96,7 +145,7 @@ def _guess(line: int, text: str, known: Container[str]) -> _Guess:
     scores = {}
     for delimiter in _NO_DELIMITER + _DELIMITERS:
         cells = _cells(text, delimiter)
-        scores[delimiter] = len({name for name in map(column_name, cells) if name in known}), len(cells)
+        scores[delimiter] = count_known(Row(line, cells), known), len(cells)
     best = max(scores, key=lambda delimiter: scores[delimiter])
     return _Guess(line, text, best, matches=scores[best][0])
 

@@ -1,0 +1,116 @@
+"""A task's own checks: skill-creator's assertions, promptfoo's expectations and expected tool calls."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from secondguess.core.check import Check
+from secondguess.core.errors import InputError, shorten
+from secondguess.formats.json_records import JsonObject
+from secondguess.formats.values import as_dict, as_json, as_text, from_cell, is_empty, listed
+
+_KINDS = ("equals", "contains", "icontains", "regex", "llm-rubric", "grade")
+# For promptfoo, a prefix that it does not know is part of a bare value, as in "Note: closed".
+_OTHER_KINDS = re.compile(
+    r"(is|i?contains|similar|model-graded|context|rouge|perplexity|trace|trajectory|tool-call)-[a-z0-9-]+"
+    r"|starts-with|answer-relevance|g-eval|select-best|max-score|search-rubric|finish-reason|word-count"
+    r"|conversation-relevance|skill-used|javascript|python|ruby|fn|eval|file|webhook|similar|factuality|classifier"
+    r"|moderation|guardrails|levenshtein|bleu|gleu|meteor|perplexity|latency|cost"
+)
+_PREFIX = re.compile(r"([a-z][a-z0-9-]*)(?:\([\d.]+\))?(?::(.*))?", re.DOTALL)
+_STATEMENT_KEYS = ("text", "description", "assertion", "check", "criterion", "statement", "name")
+
+
+def statement_check(value: object) -> Check:
+    """One of skill-creator's assertions: a sentence, or an object that holds one."""
+    members = as_dict(value)
+    kind = as_text(members.get("type"), "type")
+    if "value" in members and kind.replace("_", "-").removeprefix("not-") in _KINDS:
+        return promptfoo_check(value, {})
+    if members:
+        value = next((members[key] for key in _STATEMENT_KEYS if not is_empty(members.get(key))), None)
+    statement = as_text(value, "assertion")
+    if not statement:
+        raise InputError(f"an assertion has no 'text'. Write it as a sentence. Its keys: {listed(members)}.")
+    return Check(shorten(statement), question=f"Is this statement true of the reply?\n{statement}")
+
+
+def description_check(description: str) -> Check:
+    return Check("expected output", question=f"Does the reply fit this description?\n{description}")
+
+
+def promptfoo_check(value: object, variables: Mapping[str, str]) -> Check:
+    """A cell such as `icontains: tin`, or an object with a `type` and a `value`."""
+    if isinstance(value, JsonObject):
+        members = as_dict(value)
+        kind, operand = as_text(members.get("type"), "type").replace("_", "-"), members.get("value")
+    else:
+        kind, operand = "equals", as_text(value, "expectation")
+        if match := _PREFIX.fullmatch(operand):
+            prefix = match[1].removeprefix("not-")
+            # Alone, a word such as "python" or "cost" is an answer, while "is-json" is a kind.
+            if (prefix in _KINDS or _OTHER_KINDS.fullmatch(prefix)) and (
+                match[2] is not None or "-" in prefix
+            ):
+                kind, operand = match.groups()
+    positive = kind.removeprefix("not-")
+    if positive not in _KINDS:
+        raise InputError(
+            f"the kind of check {shorten(kind, 30)!r} is not supported. Use {', '.join(_KINDS[:-1])}."
+        )
+    text = re.sub(
+        r"\{\{ *(\w+) *\}\}", lambda m: _variable(m[1], variables), as_text(operand, "check's value")
+    )
+    if not text or text.startswith("file://"):
+        raise InputError(f"the check {kind!r} needs its value written out.")
+    name, expect = shorten(f"{kind}: {text}"), kind == positive
+    if positive == "equals":
+        return Check(name, equals=text, expect=expect)
+    if positive in ("llm-rubric", "grade"):
+        return Check(name, question=f"Does the reply meet this criterion?\n{text}", expect=expect)
+    pattern = checked_pattern(text) if positive == "regex" else re.escape(text)
+    return Check(name, pattern=f"(?i){pattern}" if positive == "icontains" else pattern, expect=expect)
+
+
+def tool_check(tool: object, arguments: object) -> Check:
+    name = as_text(tool, "tool")
+    return Check(f"calls {name}", tool=name, arguments=read_arguments(arguments))
+
+
+def read_arguments(value: object) -> dict[str, JsonValue] | None:
+    if is_empty(value):
+        return None
+    arguments = as_json(from_cell(value))
+    if not isinstance(arguments, dict):
+        raise InputError('the arguments must be an object, such as {"city": "Lima"}.')
+    return arguments
+
+
+def checked_pattern(pattern: str) -> str:
+    if "\b" in pattern:
+        shown = shorten(pattern.replace("\b", r"\b").replace("'", "''"))
+        raise InputError(
+            "the pattern holds a backspace, which is what \\b means between double quotes. "
+            f"In YAML, use single quotes: '{shown}'. In JSON, write \\\\b."
+        )
+    return pattern
+
+
+def named_apart(checks: Iterable[Check]) -> tuple[Check, ...]:
+    """The checks without repeats, and with a number after a name that is taken."""
+    seen: list[Check] = []
+    named: dict[str, Check] = {}
+    for check in checks:
+        if check not in seen:
+            seen.append(check)
+            name = f"{check.name} ({len(seen)})" if check.name in named else check.name
+            named[name] = replace(check, name=name)
+    return tuple(named.values())
+
+
+def _variable(name: str, variables: Mapping[str, str]) -> str:
+    if name not in variables:
+        raise InputError(f"a check uses the variable {name!r}, which the task does not have.")
+    return variables[name]
