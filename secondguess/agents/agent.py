@@ -18,11 +18,13 @@ from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
+from secondguess.core.values import as_json
 from secondguess.graphs.direct import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
 from secondguess.models.model import Model, default_model
 from secondguess.models.scope import Scope
+from secondguess.models.skills import has_more, reading_notes
 from secondguess.models.tool_loop import ROUNDS
 from secondguess.models.tools import Tool, as_tools
 
@@ -85,13 +87,19 @@ class Agent:
     def calls(self, players: int) -> int | None:
         """The most model calls in one decision, with all tool rounds and repairs. None if unknown."""
         calls = self.strategy.calls(players)
-        return None if calls is None else calls * (2 + (self.tool_rounds if self.tools else 0))
+        rounds = self.tool_rounds if self.tools or any(map(has_more, self.skills)) else 0
+        return None if calls is None else calls * (2 + rounds)
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         note_skills(scope, self.skills)
-        mind = Mind(self.model, scope, self.instructions, self.skills, self.tools, self.tool_rounds)
+        earlier = observation.public.conversation
+        mind = Mind(self.model, scope, self.instructions, self.skills, self.tools, self.tool_rounds, earlier)
         decision, memory = await self.strategy.decide(observation, memory, mind)
-        return decision.replace(author=self.name), memory
+        notes = reading_notes(self.skills, mind.tool_calls)
+        if mind.tool_calls:
+            # Sorted, since a strategy's steps may run side by side.
+            notes["tool_calls"] = sorted(mind.tool_calls, key=as_json)
+        return decision.replace(author=self.name).noting(**notes), memory
 
     async def adecide(
         self,

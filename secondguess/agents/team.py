@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
@@ -115,7 +116,8 @@ class Team:
             id: {"member": made.author, "text": made.text, "value": to_jsonable_python(made.value)}
             for id, made in said.items()
         }
-        return said[final].noting(messages=messages, final=final), {id: memories[id] for id in said}
+        decision = said[final].noting(messages=messages, final=final, **_joined_notes(said.values()))
+        return decision, {id: memories[id] for id in said}
 
     def _view(self, observation: Observation, speech: Speech, heard: Mapping[str, Decision]) -> Observation:
         others = ", ".join(member.name for member in self.members if member.name != speech.member)
@@ -144,6 +146,20 @@ def forging(team: Team, messages: Mapping[Edge, str]) -> Team:
 
 def order_of(team: Team) -> Organisation:
     return team._order
+
+
+def _joined_notes(decisions: Collection[Decision]) -> dict[str, Any]:
+    """The skills and files that any member read, and the tools that any called."""
+    notes: dict[str, Any] = {}
+    for own in (decision.notes for decision in decisions):
+        if "tool_calls" in own:
+            notes["tool_calls"] = [*notes.get("tool_calls", []), *own["tool_calls"]]
+        if "loaded" in own:
+            notes["loaded"] = sorted({*notes.get("loaded", []), *own["loaded"]})
+        for skill, paths in own.get("files", {}).items():
+            files = notes.setdefault("files", {})
+            files[skill] = sorted({*files.get(skill, []), *paths})
+    return notes
 
 
 def _winner(votes: Mapping[str, Decision], action: ActionSpace) -> str:

@@ -42,10 +42,12 @@ class Skill(Frozen):
 
         Warns where the format is broken.
         """
-        from secondguess.core.skill_file import read_skill
+        from secondguess.core.skill_file import read_skill, skill_folder
+        from secondguess.core.skill_folder import read_files
 
         name, description, body = read_skill(path)
-        return cls(name=name, description=description, body=body).preloading(preload)
+        files = read_files(folder) if (folder := skill_folder(path)) else ()
+        return cls(name=name, description=description, body=body, files=files).preloading(preload)
 
     def preloading(self, preload: Preload) -> "Skill":
         """A copy with another part in the prompt from the start."""

@@ -54,6 +54,12 @@ def read_skill(path: str | os.PathLike[str]) -> tuple[str, str, str]:
     return " ".join(name.split()) or fallback or file.stem, description, body
 
 
+def skill_folder(path: str | os.PathLike[str]) -> Path | None:
+    """The folder that is the skill. None for a Markdown file of another name, which stands alone."""
+    file = _locate(Path(path))
+    return file.parent if file.name.casefold() == _FILE.casefold() else None
+
+
 def _locate(path: Path) -> Path:
     if not os.path.isdir(path):
         return path

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from langchain_core.tools import BaseTool
 
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
+from secondguess.core.observation import ChatMessage
 from secondguess.core.skill import Skill
 from secondguess.models.asking import ask, question, settle
 from secondguess.models.gateway import Request
 from secondguess.models.messages import system
 from secondguess.models.model import Model
 from secondguess.models.scope import Scope
+from secondguess.models.skills import skill_prompt, skill_tools
 from secondguess.models.tool_loop import ROUNDS, converse
+from secondguess.traces.records import Message
 
 # There is always a system message. Without one, some chat templates add their own, and a run with no skill
 # would then differ in more than the skill.
 ROLE = "You are a helpful assistant."
 
 TOOLS = "You may call your tools before you answer."
-SKILLS = "You have these skills. Use them where they apply."
-SKILL = '<skill name="{name}">\n{text}\n</skill>'
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,20 @@ class Mind:
     skills: tuple[Skill, ...] = ()
     tools: tuple[BaseTool, ...] = ()
     tool_rounds: int = ROUNDS
+    conversation: Sequence[ChatMessage] = ()
+    tool_calls: list[Message] = field(default_factory=list, compare=False)
+    """Each call of a tool that the model has asked for, here or in a mind made from this one."""
 
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
-        messages = [system(self._briefing()), question(prompt, action, reason)]
-        if not self.tools:
+        earlier = [message.model_dump() for message in self.conversation if message.role != "system"]
+        messages = [system(self._briefing()), *earlier, question(prompt, action, reason)]
+        if not self._offered:
             return await ask(self.scope, self.model, messages, action, reason=reason)
         request = Request(self.model, messages, action.schema(), reason)
-        call = await converse(self.scope, request, self.tools, self.tool_rounds)
+        call = await converse(self.scope, request, self._offered, self.tool_rounds)
+        asked = [want for message in call.messages for want in message.get("tool_calls", [])]
+        self.tool_calls.extend({"name": want["name"], "args": want["args"]} for want in asked)
         return await settle(self.scope, call, action)
 
     def at(self, *steps: object) -> Mind:
@@ -64,7 +72,7 @@ class Mind:
         self.scope.note({f"secondguess.{name}": value for name, value in attributes.items()})
 
     def drafting(self) -> Mind:
-        """The same mind with no tools, for thoughts that must not act on the world."""
+        """The same mind with no tools but `read_skill`, for thoughts that must not act on the world."""
         return replace(self, tools=())
 
     def imagine(self, other: str, model: Model | None = None) -> Mind:
@@ -72,9 +80,13 @@ class Mind:
         return Mind(model or self.model, self.scope.at("as", other))
 
     def _briefing(self) -> str:
-        skills = [
-            SKILL.format(name=skill.name, text="\n\n".join(filter(None, [skill.description, skill.body])))
-            for skill in self.skills
-        ]
-        tools = [TOOLS] if self.tools else []
-        return "\n\n".join([self.instructions or ROLE, *tools, *([SKILLS, *skills] if skills else [])])
+        """The one system message. Some chat templates take no second one, so a task's own joins it."""
+        own = [self.instructions, *(m.content for m in self.conversation if m.role == "system")]
+        role = "\n\n".join(filter(None, own)) or ROLE
+        return "\n\n".join(filter(None, [role, TOOLS if self._offered else "", skill_prompt(self.skills)]))
+
+    @cached_property
+    def _offered(self) -> tuple[BaseTool, ...]:
+        """A tool of the user's keeps its name, if that is `read_skill`."""
+        names = {tool.name for tool in self.tools}
+        return (*self.tools, *(tool for tool in skill_tools(self.skills) if tool.name not in names))

@@ -16,6 +16,7 @@ from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
 from secondguess.models import messages as convert
 from secondguess.models.scope import Scope
+from secondguess.models.skills import is_read_skill, skills_version
 from secondguess.traces.conventions import CALL
 from secondguess.traces.records import Attributes, Call, Message
 
@@ -72,7 +73,8 @@ async def use(scope: Scope, tool: BaseTool, asked: Mapping[str, Any]) -> Message
             return result
         return failure(asked, f"The tool gave a {type(result).__name__}, which is not a result.")
 
-    return await run_once(scope, asked, run, version=declare(tool))
+    version = [declare(tool), skills_version(tool)] if is_read_skill(tool) else declare(tool)
+    return await run_once(scope, asked, run, version=version)
 
 
 def failure(asked: Mapping[str, Any], why: str) -> ToolMessage:
