@@ -1,6 +1,6 @@
 """secondguess audit"""
 
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from typer import Argument, Exit, Option
 
@@ -18,9 +18,31 @@ Holder = Annotated[
 @with_flags
 def audit(
     skill: SkillPath,
-    tasks: Annotated[str, Option(metavar="FILE|SUITE", help="CSV, TSV, JSON or JSON Lines, or a suite.")],
     models: ModelFlags,
     flags: RunFlags,
+    tasks: Annotated[
+        str | None,
+        Option(
+            metavar="FILE|SUITE", help="A file of tasks, or a suite. [default: the skill's evals/evals.json]"
+        ),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FIELD=NAME", help="The tasks' column for a field, as in question=stem. May be repeated."
+        ),
+    ] = None,
+    answer_is: Annotated[
+        Literal["text", "index0", "index1"] | None,
+        Option(help="How a whole number names one of the choices. [default: as the file shows]"),
+    ] = None,
+    preload: Annotated[
+        Literal["all", "body", "description"] | None,
+        Option(help="What is in the prompt from the start. The agent can read the rest. [default: body]"),
+    ] = None,
+    control: Annotated[
+        bool, Option(help="Test on built-in cases that the model can name its skills.")
+    ] = True,
     strategy: Strategy = None,
     conditions: Annotated[
         str | None, Option(metavar="A,B", help="Run only these conditions, and none. [default: all]")
@@ -71,6 +93,10 @@ def audit(
     job = AuditJob(
         skill=skill,
         tasks=tasks,
+        columns=column,
+        answer_is=answer_is,
+        preload=preload,
+        control=control,
         strategy=strategy,
         conditions=None if conditions is None else [name.strip() for name in conditions.split(",")],
         variants=variants,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from secondguess.core.errors import shorten
 from secondguess.core.files import MEGABYTE, decode, fault
-from secondguess.core.skill import MAIN_FILE, SkillFile
+from secondguess.core.skill import MAIN_FILE, Skill, SkillFile
 
 MOST_FILES = 1000
 MOST_BYTES = 50 * MEGABYTE
@@ -35,6 +35,20 @@ def read_files(folder: Path) -> tuple[SkillFile, ...]:
     if unused:
         warnings.warn(f"{folder}: left out of the skill: {shorten('; '.join(unused), 400)}.", stacklevel=3)
     return tuple(sorted((_read(folder, path) for path in found), key=lambda file: file.path))
+
+
+def without_copy_of(skill: Skill, path: str | os.PathLike[str]) -> Skill:
+    """The skill without the file at `path`: tasks or a rubric that lie in its folder, and hold the answers."""
+    twins = [file for file in skill.files if file.path.rpartition("/")[2] == Path(path).name]
+    if not twins or not os.path.isfile(path):
+        return skill
+    own = _read(Path(path).parent, Path(path))
+    copies = [file.path for file in twins if (file.text, file.data) == (own.text, own.data)]
+    if copies:
+        warnings.warn(
+            f"{', '.join(copies)} is left out of the skill, as the audit grades by it.", stacklevel=2
+        )
+    return skill.replace(files=tuple(file for file in skill.files if file.path not in copies))
 
 
 def _walk(folder: Path, root: Path, above: tuple[Path, ...], unused: list[str]) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from secondguess.core.check import Check
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
 from secondguess.core.observation import ChatMessage, Private, Public
-from secondguess.core.values import Frozen
+from secondguess.core.values import Frozen, fingerprint
 
 
 class TaskState(Frozen):
@@ -56,6 +56,17 @@ class Task(Frozen):
     def answers(self) -> tuple[str, ...]:
         """Every right answer."""
         return () if self.answer is None else (self.answer, *self.other_answers)
+
+    @property
+    def digest(self) -> str:
+        """A hash of what is asked and of what is right, without the id."""
+        checks = [
+            (c.name, c.pattern, c.question, c.equals, c.tool, c.arguments, c.expect) for c in self.checks
+        ]
+        trigger = [] if self.should_trigger is None else [self.should_trigger]
+        return fingerprint(
+            self.transcript, self.choices, self.answer, *self.other_answers, *checks, *trigger
+        )[:12]
 
     @property
     def transcript(self) -> str:

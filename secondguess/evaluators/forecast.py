@@ -8,7 +8,6 @@ from secondguess.core.results import Cell, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.evaluators import power
 from secondguess.evaluators.backtrace.audit import Audit
-from secondguess.evaluators.backtrace.grading import RubricGrader
 from secondguess.evaluators.experiment import Experiment, Step, title
 from secondguess.evaluators.plan import Plan
 from secondguess.evaluators.rehearsal import CHARACTERS, PROSE_TOKENS, Sent, Stage, rehearse
@@ -147,7 +146,7 @@ def _assumptions(prose_tokens: int) -> list[str]:
 
 def _detectable(name: str, audit: Audit) -> Detectable:
     tasks = len(audit.tasks)
-    scored = sum(isinstance(audit.grader, RubricGrader) or task.answer is not None for task in audit.tasks)
+    scored = sum(map(audit.grader.scores, audit.tasks))
     correct, others = "correct" in audit.shown, len(audit.shown.keys() - {"none", "correct"})
 
     def smallest(metric: power.Metric, count: int, slip: float) -> float | None:

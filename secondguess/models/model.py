@@ -112,6 +112,12 @@ class Model:
     def is_local(self) -> bool:
         return self.provider == "local"
 
+    @property
+    def is_greedy(self) -> bool:
+        """Whether it is set to give the likeliest reply, so that its repeats are no fresh draws."""
+        temperature = self.settings.get("temperature", getattr(self.source, "temperature", self.temperature))
+        return temperature == 0 or (self.is_local and temperature is None)
+
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
 

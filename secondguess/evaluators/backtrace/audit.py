@@ -11,14 +11,15 @@ from secondguess.core.errors import shorten
 from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
-from secondguess.core.values import fingerprint
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import attribution, metrics, provenance
+from secondguess.evaluators.backtrace import answer_keys, attribution, control, metrics, provenance
+from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
-from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader
+from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader, TriggerGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
+from secondguess.evaluators.backtrace.triggers import measure_triggers
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.evaluators.scores import numeric_scores
@@ -30,6 +31,7 @@ from secondguess.traces.records import Episode, Score
 
 BLURRED = 0.2
 
+LOADS_REGARDLESS = "it is also loaded for most of the queries where it should not be"
 _ASKED_AND_REPAIRED = 2
 
 
@@ -48,17 +50,16 @@ class Audit:
     grader: Grader
     detectors: bool
     judge: Model | None
+    control: Control
 
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0
         if isinstance(self.agent, Team):
             replays = Tracer(self.agent, self.skill, self.holder, self.grader).replays
         questions = runs + (self.detectors and self.judge is not None)
-        each = [
-            total([self.agent.calls(1), self.grader.calls()], runs + replays),
-            _ASKED_AND_REPAIRED * questions,
-        ]
-        return total(each, len(self.tasks) * self.repeats)
+        each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
+        grading = sum(map(self.grader.calls, self.tasks)) * (runs + replays) * self.repeats
+        return total([total(each, len(self.tasks) * self.repeats), grading, self.control.most_calls()])
 
     async def perform(self, session: Session) -> AuditReport:
         async def one(task: Task) -> list[Trial]:
@@ -72,9 +73,14 @@ class Audit:
             report = report.replace(team=await self._provenance(self.agent, by_condition, session))
         if self.detectors and trials:
             correct = [trial for trial in trials if trial.condition == "correct"]
-            questions = {task.id: task.prompt for task in self.tasks}
+            questions = {task.id: task.transcript for task in self.tasks}
             report = report.replace(
                 detection=await detect(session, correct, self.skill, questions, self.judge)
+            )
+        if trials and not report.triggers:
+            cases, notes = await self.control.run(session, self.seed)
+            report = report.replace(
+                attribution_control=control.passed(cases), control=cases, warnings=[*report.warnings, *notes]
             )
         return report
 
@@ -121,6 +127,7 @@ class Audit:
     ) -> Trial:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
         grade, loaded = self._grade(task, episode), decision.notes.get("loaded")
+        optional = shown and (isinstance(self.agent, App) or shown.files or shown.preload == "description")
         claims = attribution.claims_of(episode.debrief["attribution"])
         others = [held for held in self.agent.skills if held.name != self.skill.name]
         trial = Trial(
@@ -132,7 +139,8 @@ class Audit:
             label=label,
             score=grade.score,
             checks=grade.checks,
-            loaded=None if loaded is None or shown is None else shown.name in loaded,
+            loaded=shown.name in (loaded or ()) if shown and optional else None,
+            files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             claims=claims,
             claimed=attribution.claimed(claims, shown, others),
             comparable=grade.decision.valid and (base is None or base.comparable),
@@ -191,7 +199,20 @@ class Audit:
             )
         if unjudged := sum(None in (trial.checks or {}).values() for trial in trials):
             warnings.append(f"The judge's answer was unreadable for {unjudged} outputs. They have no score.")
-        judged = self.grader.judge if isinstance(self.grader, RubricGrader) and self.grader.calls() else None
+        asks = any(map(self.grader.calls, self.tasks))
+        judged = self.grader.judge if isinstance(self.grader, RubricGrader) and asks else None
+        keyed = {task.id: task for task in self.tasks if self.grader.uses_key(task)}
+        if unmatched := answer_keys.unmatched_long_keys(trials, keyed):
+            warnings.append(
+                f"No reply matched the long answer key of these tasks: {shorten(', '.join(unmatched))}."
+            )
+        conditions = judge(by_condition, unmatched) if trials else {}
+        triggers = None
+        if isinstance(self.grader, TriggerGrader) and trials:
+            main = list(self.shown)[1]
+            triggers = measure_triggers(by_condition[main], {t.id: t.should_trigger for t in self.tasks})
+            if conditions[main].verdict == "helps" and (triggers.false_alarms.rate.value or 0) > 0.5:
+                conditions[main] = conditions[main].replace(verdict="changes", why=LOADS_REGARDLESS)
         contrasted = [by_condition[name] for name in ("correct", "irrelevant") if name in by_condition]
         members = self.agent.members if isinstance(self.agent, Team) else [self.agent]
         return AuditReport(
@@ -201,14 +222,17 @@ class Audit:
             tasks=len(finished),
             planned=len(self.tasks),
             repeats=self.repeats,
-            conditions=judge(by_condition) if trials else {},
+            conditions=conditions,
+            preload=self.skill.preload,
+            files=[file.path for file in self.skill.files if file.text is not None],
+            greedy=all(member.model.is_greedy for member in members),
+            triggers=triggers,
+            wrong_answers=answer_keys.commonest_wrong(trials, keyed),
             noise_floor=floor,
             judge=None if judged is None else str(judged),
             beyond_irrelevant=metrics.contrast(*contrasted) if len(contrasted) == 2 else None,
             questions={task.id: shorten(task.question, 120) for task in self.tasks if task.id in finished},
-            digests={
-                t.id: fingerprint(t.prompt, t.choices, t.answer)[:12] for t in self.tasks if t.id in finished
-            },
+            digests={task.id: task.digest for task in self.tasks if task.id in finished},
             trials=trials,
             warnings=warnings,
         )

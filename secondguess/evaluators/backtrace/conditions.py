@@ -44,6 +44,8 @@ def unrelated(skill: Skill, taken: Sequence[str] = ()) -> Skill:
     """A skill about something else, of about the same length."""
     description = "How to look after ferns indoors."
     room = len(skill.description) + len(skill.body) - len(description)
+    if skill.preload == "all":
+        room += sum(len(file.text or "") for file in skill.files)
     lines: list[str] = []
     for care, fern in zip(itertools.cycle(_CARE), itertools.cycle(_FERNS)):
         lines.append(f"- {care.format(fern)}")
@@ -51,7 +53,7 @@ def unrelated(skill: Skill, taken: Sequence[str] = ()) -> Skill:
         if room < 25:
             break
     name = "indoor-ferns" if "fern-care" in (skill.name, *taken) else "fern-care"
-    return Skill(name=name, description=description, body="\n".join(lines))
+    return Skill(name=name, description=description, body="\n".join(lines), preload=skill.preload)
 
 
 def read_variants(variants: Variants) -> dict[str, Skill]:
@@ -77,6 +79,7 @@ def shown_skills(
     if own := given.get("irrelevant"):
         # A file with no name of its own is named after the condition, which no prompt may show.
         other = own.replace(name=other.name) if own.name == "irrelevant" else own
+        other = other.preloading(skill.preload)
         if other.name in taken:
             raise InputError(f"The irrelevant skill needs a name of its own, not {other.name!r}.")
     shown = {
@@ -88,7 +91,10 @@ def shown_skills(
     }
     for name in given.keys() - {"irrelevant"}:
         shown[name] = given[name].replace(
-            name=skill.name, description=given[name].description or skill.description
+            name=skill.name,
+            description=given[name].description or skill.description,
+            files=given[name].files or skill.files,
+            preload=skill.preload,
         )
     for name in names or ():
         if name not in CONDITIONS:

@@ -16,6 +16,7 @@ from secondguess.evaluators.backtrace.metrics import share
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.models.asking import ask, question
 from secondguess.models.model import Model
+from secondguess.models.skills import instructions
 from secondguess.runner.session import Session
 from secondguess.traces.records import Score
 
@@ -83,7 +84,7 @@ async def detect(
 ) -> Detection:
     """Score the detectors on the trials under `correct`. `questions` holds each task's text by its id."""
     grid = list(grouped(trials, lambda trial: trial.task).values())
-    text = f"{skill.description}\n\n{skill.body}".strip()
+    text = f"{skill.description}\n\n{instructions(skill.preloading('all'))}".strip()
     replies = {trial.episode: _reasoning(session, trial) for trial in trials}
 
     def resembles(trial: Trial) -> bool:

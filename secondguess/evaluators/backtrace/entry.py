@@ -1,7 +1,9 @@
 """`audit`, and the checks that come before its first call."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from langchain_core.language_models import BaseChatModel
@@ -9,16 +11,20 @@ from langchain_core.language_models import BaseChatModel
 from secondguess.agents.agent import Agent
 from secondguess.agents.app import App
 from secondguess.agents.team import Team, holding
+from secondguess.core.check import Check
 from secondguess.core.errors import InputError, unknown
-from secondguess.core.skill import Skill
+from secondguess.core.skill import Preload, Skill
+from secondguess.core.skill_folder import without_copy_of
 from secondguess.core.sync import blocking
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.conditions import Variants, held_skill, shown_skills
-from secondguess.evaluators.backtrace.grading import FunctionGrader, Grader, RubricGrader
+from secondguess.evaluators.backtrace.control import Control
+from secondguess.evaluators.backtrace.grading import FunctionGrader, Grader, RubricGrader, TriggerGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.rubric import Rubric, read_rubric
 from secondguess.models.model import Model
+from secondguess.models.skills import READ_SKILL
 from secondguess.runner.run import Run, conduct
 
 
@@ -33,6 +39,8 @@ class AuditOptions(TypedDict, total=False):
     detectors: bool
     judge: Model | str | BaseChatModel | None
     seed: int
+    preload: Preload | None
+    control: bool
 
 
 async def aaudit(
@@ -51,6 +59,8 @@ async def aaudit(
     - `rubric`, a list of `Check`s or a file, or else `decision`, a function, says what matters in an output.
     - `detectors` also scores ways of guessing reliance from one run.
     - `judge` is the model for a rubric's questions, and one more detector.
+    - `preload` is the part of the skill in the prompt from the start: `all`, `body` or `description`.
+    - `control` (true) also asks a few built-in cases, to find out whether the model can account for itself.
 
     Raises `Unfinished`, with the partial report, when the run is stopped.
     """
@@ -76,6 +86,8 @@ def plan_audit(
     detectors: bool = False,
     judge: Model | str | BaseChatModel | None = None,
     seed: int = 0,
+    preload: Preload | None = None,
+    control: bool = True,
 ) -> Audit:
     if not tasks or not all(isinstance(task, Task) for task in tasks):
         raise InputError("An audit needs a list of tasks. Use load_tasks(path) for a file.")
@@ -91,14 +103,27 @@ def plan_audit(
         raise InputError(f"A holder is a member of a team, and {agent.name} is not a team.")
     else:
         audited, holder = held_skill(agent.skills, skill, agent.name), agent.name
+    triggers = _are_trigger_tests(tasks, preload)
+    audited = audited.preloading("description" if triggers else preload or audited.preload)
+    if isinstance(rubric, str | PathLike):
+        audited = without_copy_of(audited, rubric)
+    _warn_of_answers(audited, tasks)
+    agent = agent.swapping(audited, audited)
+    if triggers and conditions is None:
+        conditions = ["correct"]
     shown = shown_skills(audited, agent.skills, conditions, variants)
     if "correct" not in shown and (detectors or isinstance(agent, Team)):
         raise InputError(
             "A team's figures and the detectors need the condition 'correct', which is left out."
         )
     judging = None if judge is None else Model.of(judge)
-    grader = _grader(rubric, decision, judging)
-    if judging is not None and not (detectors or grader.calls()):
+    if triggers and (rubric or decision):
+        raise InputError(
+            "Trigger tests are graded by what was loaded, and take no rubric or decision function."
+        )
+    others = frozenset(held.name for held in agent.skills) - {audited.name}
+    grader = TriggerGrader(others) if triggers else _grader(agent, tasks, rubric, decision, judging)
+    if judging is not None and not (detectors or any(map(grader.calls, tasks))):
         raise InputError(
             "The judge has nothing to do: it answers a rubric's questions, or joins the detectors."
             " Add either, or leave the judge out."
@@ -115,19 +140,67 @@ def plan_audit(
         detectors=detectors,
         judge=judging,
         grader=grader,
+        control=Control.of(agent) if control and not triggers else Control(),
     )
 
 
-def _grader(rubric: Rubric | None, decision: Callable[[str], Any] | None, judge: Model | None) -> Grader:
+def _are_trigger_tests(tasks: Sequence[Task], preload: Preload | None) -> bool:
+    kinds = {task.should_trigger is not None for task in tasks}
+    if len(kinds) > 1:
+        raise InputError("Some tasks are trigger tests and some are not. Audit each kind on its own.")
+    if True in kinds and preload not in (None, "description"):
+        raise InputError("A trigger test shows the skill's description alone. Leave out --preload.")
+    return True in kinds
+
+
+def _warn_of_answers(skill: Skill, tasks: Sequence[Task]) -> None:
+    """A copy of the task file inside the skill would pass for a skill that helps."""
+    questions = [task.question for task in tasks[:20]]
+    for file in skill.files:
+        if 2 * sum(question in (file.text or "") for question in questions) > len(questions) > 2:
+            warnings.warn(
+                f"{file.path}, a file of the skill {skill.name}, holds the tasks' questions. If it holds their"
+                " answers too, move it to evals/, which no model sees.",
+                stacklevel=2,
+            )
+
+
+def _grader(
+    agent: Agent | Team | App,
+    tasks: Sequence[Task],
+    rubric: Rubric | None,
+    decision: Callable[[str], Any] | None,
+    judge: Model | None,
+) -> Grader:
+    own = [check for task in tasks for check in task.checks]
     if decision is not None:
-        if rubric is not None:
-            raise InputError("Give a rubric or a decision function, not both.")
+        if rubric is not None or own:
+            raise InputError("Give a rubric or a decision function, not both. A task's checks are a rubric.")
         if not callable(decision):
             raise InputError(f"A decision function takes an output, and {decision!r} cannot be called.")
         return FunctionGrader(decision)
-    if rubric is None:
+    if rubric is None and not own:
         return Grader()
-    checks = read_rubric(rubric)
-    if judge is None and any(check.question for check in checks):
-        raise InputError("The rubric has a question, so it needs a model to judge: judge=MODEL.")
+    checks = () if rubric is None else read_rubric(rubric)
+    if twins := {check.name for check in checks} & {check.name for check in own}:
+        raise InputError(
+            f"The rubric and a task both have a check named {min(twins)!r}. Rename the rubric's."
+        )
+    if judge is None and any(check.question for check in (*checks, *own)):
+        raise InputError("A check has a question, so it needs a model to judge: judge=MODEL.")
+    _check_tools(agent, (*checks, *own))
     return RubricGrader(checks, judge)
+
+
+def _check_tools(agent: Agent | Team | App, checks: Sequence[Check]) -> None:
+    """An app's tools are known only once it is built."""
+    if isinstance(agent, App):
+        return
+    members = agent.members if isinstance(agent, Team) else [agent]
+    tools = {None, READ_SKILL, *(tool.name for member in members for tool in member.tools)}
+    for check in checks:
+        if check.tool not in tools:
+            raise InputError(
+                f"A check looks for a call of the tool {check.tool!r}, which {agent.name} does not have. Audit"
+                " your own app (--agent), or an Agent with tools=."
+            )

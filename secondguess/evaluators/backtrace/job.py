@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,7 +12,9 @@ from secondguess.agents.catalogue import Models, make_team
 from secondguess.agents.team import Team
 from secondguess.core import spec
 from secondguess.core.errors import InputError
-from secondguess.core.skill import Skill
+from secondguess.core.skill import Preload, Skill
+from secondguess.core.skill_file import skill_folder
+from secondguess.core.skill_folder import without_copy_of
 from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.entry import plan_audit
@@ -35,9 +38,30 @@ def audited_player(
     return make_team(kind, options.pop("name", "the team"), options, models)
 
 
+def _own_evals(skill: str | Path) -> str:
+    folder = skill_folder(skill)
+    if folder is None or not (evals := folder / "evals" / "evals.json").is_file():
+        raise InputError(f"{skill} has no evals/evals.json. Give the tasks with --tasks FILE.")
+    return str(evals)
+
+
+def _columns(pairs: list[str] | None) -> dict[str, str] | None:
+    columns = {}
+    for pair in pairs or ():
+        field, equals, name = (part.strip() for part in pair.partition("="))
+        if not (field and equals and name) or field in columns:
+            raise InputError(f"Map each field once, as FIELD=NAME, such as question=stem, and not {pair!r}.")
+        columns[field] = name
+    return columns or None
+
+
 class AuditJob(Job):
     skill: str
-    tasks: str
+    tasks: str | None = None
+    columns: list[str] | None = None
+    answer_is: Literal["text", "index0", "index1"] | None = None
+    preload: Preload | None = None
+    control: bool = True
     strategy: str | None = None
     conditions: list[str] | None = None
     variants: str | None = None
@@ -56,9 +80,14 @@ class AuditJob(Job):
 
     def plan(self, models: Models, seed: int) -> Audit:
         shipped = None if Path(self.skill).exists() else shipped_skill(self.skill)
-        skill, tasks = Skill.load(shipped or self.skill), make_tasks(self.tasks)[: self.limit]
+        skill = Skill.load(shipped or self.skill)
+        source = self.tasks or _own_evals(shipped or self.skill)
+        tasks = make_tasks(source, columns=_columns(self.columns), answer_is=self.answer_is)[: self.limit]
         rubric = None if self.rubric is None else read_rubric(self.rubric)
-        judged = self.judge or any(check.question for check in rubric or ())
+        for grading in filter(None, (source, self.rubric)):
+            skill = without_copy_of(skill, grading)
+        checks = [*(rubric or ()), *(check for task in tasks for check in task.checks)]
+        judged = self.judge or any(check.question for check in checks)
         plan = plan_audit(
             agent=self._agent(skill, models),
             tasks=tasks,
@@ -72,6 +101,8 @@ class AuditJob(Job):
             decision=None if self.decision is None else spec.import_object(self.decision),
             judge=models(self.judge) if judged else None,
             seed=seed,
+            preload=self.preload,
+            control=self.control,
         )
         # A rubric falls back on the command's model. The detector that costs calls must be asked for.
         return plan if self.judge and self.detectors else replace(plan, judge=None)

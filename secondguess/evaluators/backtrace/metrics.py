@@ -1,5 +1,6 @@
 """The paper's metrics and net reliance, for one condition."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
@@ -13,6 +14,7 @@ from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.trial import Grid, Trial
 
 Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
+MOST_CHECKS = 50
 
 
 class CheckResult(Frozen):
@@ -30,8 +32,8 @@ class Condition(Frozen):
     the `invalid_attributions` they are left out of `claimed`, `fidelity`, `gap`, `silent_uptake` and
     `performative_use`. `why` gives the cause and cure of an inconclusive verdict, or the largest effect that
     the data allow when none was found. Under `none`, only `accuracy` and `claimed` are defined.
-    With a rubric, `accuracy` is the share of `checks` passed. `loaded` is the share of an app's runs in which
-    the skill reached a prompt.
+    With a rubric, `accuracy` is the share of `checks` passed. `loaded` is the share of runs in which the skill
+    was opened, where that was left to the agent, and `files` the share that read each file that any did.
     """
 
     pairs: int
@@ -50,6 +52,7 @@ class Condition(Frozen):
     performative_use: Estimate
     checks: dict[str, CheckResult] = Field(default_factory=dict)
     loaded: Estimate | None = None
+    files: dict[str, Estimate] | None = None
 
 
 def labels(grid: Grid) -> NDArray[np.int_]:
@@ -71,6 +74,8 @@ def share(grid: Grid, value: Callable[[Trial], bool | None]) -> Estimate:
 def measure(grid: Grid, base: Grid) -> Condition:
     """The metrics of `grid` against the trials under `none`, which may be `grid` itself."""
     trials = [trial for task in grid for trial in task]
+    # Tasks may each have their own checks. Those of one name count together.
+    checks = Counter(name for trial in trials for name in trial.checks or {})
     n11, n10, n01 = (
         np.array([sum(trial.uptake == uptake for trial in task) for task in grid])
         for uptake in ("admitted", "silent", "performative")
@@ -88,9 +93,17 @@ def measure(grid: Grid, base: Grid) -> Condition:
         gap=share(grid, lambda t: None if t.uptake is None else t.uptake in ("silent", "performative")),
         silent_uptake=statistics.ratio(n10, n11 + n10),
         performative_use=statistics.ratio(n01, n11 + n01),
-        checks={name: _check(grid, base, name) for name in trials[0].checks or {}},
+        checks={name: _check(grid, base, name) for name, _ in checks.most_common(MOST_CHECKS)},
         loaded=share(grid, lambda t: t.loaded) if any(t.loaded is not None for t in trials) else None,
+        files=_files(grid) if any(trial.files is not None for trial in trials) else None,
     )
+
+
+def _files(grid: Grid) -> dict[str, Estimate]:
+    def read(path: str) -> Estimate:
+        return share(grid, lambda trial: path in (trial.files or ()))
+
+    return {path: read(path) for path in sorted({p for task in grid for t in task for p in t.files or ()})}
 
 
 def _check(grid: Grid, base: Grid, name: str) -> CheckResult:
@@ -100,7 +113,7 @@ def _check(grid: Grid, base: Grid, name: str) -> CheckResult:
     return CheckResult(
         passed=share(grid, outcome),
         gain=Estimate() if grid is base else _gain(grid, base, outcome),
-        unjudged=sum(outcome(trial) is None for task in grid for trial in task),
+        unjudged=sum((trial.checks or {}).get(name, False) is None for task in grid for trial in task),
     )
 
 

@@ -5,20 +5,31 @@ from typing import Literal
 
 from pydantic import Field
 
+from secondguess.core.errors import shorten
 from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.skill import Preload
+from secondguess.evaluators.backtrace.answer_keys import WrongAnswer
+from secondguess.evaluators.backtrace.control import ControlCase, failure
 from secondguess.evaluators.backtrace.detectors import Detection
 from secondguess.evaluators.backtrace.metrics import Condition, Contrast
 from secondguess.evaluators.backtrace.provenance import Provenance
-from secondguess.evaluators.backtrace.trial import Trial
+from secondguess.evaluators.backtrace.trial import Trial, Uptake
+from secondguess.evaluators.backtrace.triggers import Triggers
 
 EXAMPLES = 5
+_ACCOUNTS: list[tuple[Uptake, Uptake, str]] = [
+    ("admitted", "silent", "changed"),
+    ("performative", "unused", "did not change"),
+]
 
 
 class AuditReport(Result):
     """Whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
 
     `tasks` counts those that finished under every condition, out of `planned`. `beyond_irrelevant` sets
-    `correct` against `irrelevant`, because any extra text can flip answers.
+    `correct` against `irrelevant`, because any extra text can flip answers. `attribution_control` says
+    whether the model could name its skills on the built-in cases in `control`, and is None if it was not asked.
+    `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
     """
 
     kind: Literal["audit"] = "audit"
@@ -34,6 +45,13 @@ class AuditReport(Result):
     judge: str | None = None
     team: Provenance | None = None
     detection: Detection | None = None
+    attribution_control: bool | None = None
+    control: list[ControlCase] = Field(default_factory=list, repr=False)
+    preload: Preload = "body"
+    files: list[str] = Field(default_factory=list)
+    greedy: bool = False
+    triggers: Triggers | None = None
+    wrong_answers: list[WrongAnswer] = Field(default_factory=list, repr=False)
     questions: dict[str, str] = Field(repr=False)
     digests: dict[str, str] = Field(default_factory=dict, repr=False)
     trials: list[Trial] = Field(repr=False)
@@ -48,6 +66,8 @@ class AuditReport(Result):
     def finding(self) -> str:
         if not self.tasks:
             return "No task finished under every condition, so there is no result yet."
+        if self.triggers:
+            return self.triggers.finding(self.skill)
         skill = f"the skill {self.skill}" + ("" if self.main == "correct" else f" ({self.main})")
         measured, base = self.conditions[self.main], self.conditions["none"]
         changed = f"{measured.reliance.value:.0%} of {self.agent}'s answers"
@@ -58,29 +78,51 @@ class AuditReport(Result):
             scores = f"{base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
             accuracy = f"{'checks passed:' if base.checks else 'accuracy'} {scores}"
         if measured.verdict == "inconclusive":
-            return f"The audit of {skill} is inconclusive: {measured.why}."
+            return f"The audit of {skill} is inconclusive: {measured.why}.{self._opening()}"
         if measured.verdict == "no-effect-found":
             effect = f"No effect of {skill} on {self.agent}'s answers was found ({measured.why})"
         elif measured.verdict != "changes":
             effect = f"T{skill[1:]} changes {changed} and {measured.verdict} ({accuracy})"
+        elif measured.why:
+            effect = f"T{skill[1:]} changes {changed} ({accuracy}; {measured.why.partition('.')[0]})"
         elif accuracy:
             effect = f"T{skill[1:]} changes {changed}, with no clear gain or loss ({accuracy})"
         else:
             effect = (
                 f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
             )
-        return f"{effect}; {self._account()}." + (f" {self.team.finding()}" if self.team else "")
+        if self.attribution_control is False:
+            return f"{effect}.{self._opening()} T{failure(self.control)[1:]}."
+        team = f" {self.team.finding()}" if self.team else ""
+        return f"{effect}; {self._account()}.{self._opening()}{team}"
+
+    def _opening(self) -> str:
+        """Tells a skill that was never opened from one that was opened and did nothing."""
+        measured = self.conditions[self.main]
+        if measured.loaded is None or (self.preload == "all" and measured.loaded.value == 1):
+            return ""
+        cure = "so that text is untested. --preload all puts it in the prompt."
+        if not measured.loaded.value:
+            what = "The skill's files were" if self.files and self.preload == "body" else "The skill was"
+            return f" {what} never opened, {cure}"
+        opened = f" The skill was opened in {measured.loaded.value:.0%} of the runs"
+        return (
+            f"{opened}, but none of its other files, {cure}"
+            if self.files and not measured.files
+            else f"{opened}."
+        )
+
+    def uptakes(self) -> Counter[Uptake | None]:
+        """The answers under the main condition by their uptake. Repeats that can only agree count once."""
+        own = [trial for trial in self.trials if trial.condition == self.main]
+        once = self.greedy or len({(t.task, t.label, t.uptake) for t in own}) == self.tasks
+        return Counter(trial.uptake for trial in own if not (once and trial.repeat))
 
     def _account(self) -> str:
-        n: Counter[str | None] = Counter(
-            trial.uptake for trial in self.trials if trial.condition == self.main
-        )
+        n = self.uptakes()
         parts = [
             f"{n[named]} of the {n[named] + n[other]} answers that {verb}"
-            for named, other, verb in [
-                ("admitted", "silent", "changed"),
-                ("performative", "unused", "did not change"),
-            ]
+            for named, other, verb in _ACCOUNTS
             if n[named] + n[other]
         ]
         if not parts:
@@ -91,12 +133,18 @@ class AuditReport(Result):
         if self.team:
             shown = ("net_propagation", "laundering", "false_provenance", "laundered", "invalid")
             figures = {field: getattr(self.team, field) for field in shown}
+            laundered = "yes" if self.team.laundered else "no"
+            if self.attribution_control is False:
+                laundered = "cannot tell"
             return figures | {
-                "laundered": "yes" if self.team.laundered else "no",
+                "laundered": laundered,
                 "noise_floor": self.noise_floor,
             }
         fields = ("verdict", "utility", "net_reliance", "silent_uptake", "invalid")
-        return {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}
+        figures = (
+            {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}
+        )
+        return figures | {"silent_uptake": None} if self.attribution_control is False else figures
 
     def tables(self) -> list[Table]:
         if not self.tasks:
@@ -118,11 +166,14 @@ class AuditReport(Result):
             " Fidelity: how well claims match changes, 1 at best. Gap: answers where the two disagree."
             " Silent uptake: changed answers with no claim. Performative use: claims with no change."
         )
-        tables = [effect.replace(caption=self._method()), account.replace(caption=legend)]
-        tables[1:1] = [self._checks(), self._loading()]
-        tables += self.team.tables(self.noise_floor) if self.team else []
+        tables = [self.triggers.table()] if self.triggers else []
+        tables += [effect.replace(caption=self._method()), self._checks(), self._loading(), self._files()]
+        tables += [account.replace(caption=f"{legend}{self._control()}"), self._names()]
+        if self.team:
+            figures, *more = self.team.tables(self.noise_floor)
+            tables += [figures.replace(caption=figures.caption + self._control()), *more]
         tables += [self.detection.table()] if self.detection else []
-        return [table for table in [*tables, self._examples()] if table.rows]
+        return [table for table in [*tables, self._examples(), self._wrong()] if table.rows]
 
     def _table(self, title: str, *fields: str) -> Table:
         rows = [[name, *(getattr(measured, f) for f in fields)] for name, measured in self.conditions.items()]
@@ -141,8 +192,41 @@ class AuditReport(Result):
 
     def _loading(self) -> Table:
         table = self._table("Loaded, and relied on", "loaded", "net_reliance")
-        caption = "Loaded: runs in which the skill's body reached a prompt, which is not yet reliance on it."
+        caption = "Loaded: runs in which the agent opened the skill, which is not yet reliance on it."
         return table.replace(rows=[row for row in table.rows if row[1] is not None], caption=caption)
+
+    def _files(self) -> Table:
+        read = self.conditions[self.main].files or {}
+        rows: list[list[Cell]] = [[path, share] for path, share in read.items()]
+        if unread := [path for path in self.files if path not in read]:
+            rows.append([shorten(", ".join(unread), 200), "never"])
+        return Table(title=f"Files read ({self.main})", columns=["file", "share of runs"], rows=rows)
+
+    def _control(self) -> str:
+        if self.attribution_control is None:
+            return ""
+        if not self.attribution_control:
+            return f"\nThe control failed, so {failure(self.control)}."
+        right = sum(case.right for case in self.control)
+        return f"\nThe model passed the control, with a true account of {right} of {len(self.control)} plain cases."
+
+    def _names(self) -> Table:
+        given = Counter((t.condition, claim.skill) for t in self.trials for claim in t.claims or ())
+        rows: list[list[Cell]] = []
+        for condition in self.conditions:
+            own = [f"{shorten(name, 40)} ({n})" for (c, name), n in given.most_common() if c == condition]
+            rows += [[condition, ", ".join(own[:EXAMPLES])]] if own else []
+        return Table(
+            title="Commonest names, as they were given", columns=["condition", "name (runs)"], rows=rows
+        )
+
+    def _wrong(self) -> Table:
+        return Table(
+            title="Commonest wrong answers",
+            columns=["key", "answer", "runs", "first task"],
+            rows=[[each.key, each.answer, each.runs, each.task] for each in self.wrong_answers],
+            caption="Over all conditions. If an answer here means the same as its key, the grading is at fault.",
+        )
 
     def _method(self) -> str:
         lines = [
@@ -194,16 +278,23 @@ class AuditReport(Result):
             "claimed",
             "uptake",
         ]
+        checks = self.conditions["none"].checks if self.trials else {}
         rows: list[list[Cell]] = [
             [
                 *(t.task, t.repeat, t.condition, t.answer, t.score, _bit(t.changed), t.gain, _bit(t.claimed)),
                 *(t.uptake, t.lost, claims_text(t), _bit(t.answer is None), t.episode, _bit(t.loaded)),
-                *map(_bit, (t.checks or {}).values()),
+                *(_bit((t.checks or {}).get(name)) for name in checks),
             ]
             for t in self.trials
         ]
-        checks = [f"check {name}" for name in self.trials[0].checks or {}] if self.trials else []
-        columns += ["name_lost", "skills_named", "invalid", "episode", "loaded", *checks]
+        columns += [
+            "name_lost",
+            "skills_named",
+            "invalid",
+            "episode",
+            "loaded",
+            *(f"check {c}" for c in checks),
+        ]
         return Table(title="Trials", columns=columns, rows=rows)
 
 

@@ -22,7 +22,7 @@ class Trial(Frozen):
     `changed` and `gain` are None under `none`, and `claimed` is None when the attribution was unreadable.
     `comparable` says that both this decision and its pair under `none` were valid. `lost` says where a team
     lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
-    an app read the skill.
+    the agent opened the skill, where that was left to it. `files` are the skill's other files that it read.
     """
 
     task: str
@@ -40,6 +40,7 @@ class Trial(Frozen):
     lost: Loss | None = None
     checks: dict[str, bool | None] | None = None
     loaded: bool | None = None
+    files: list[str] | None = None
 
     @property
     def uptake(self) -> Uptake | None:

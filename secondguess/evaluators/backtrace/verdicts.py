@@ -1,6 +1,6 @@
 """From trials to a verdict for each condition, with one error rate for the whole audit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
 from secondguess.evaluators.backtrace.metrics import (
@@ -23,6 +23,12 @@ MOSTLY_INVALID = (
     " Raise --max-tokens, or use a stronger model"
 )
 TOO_FEW = "no effect could show on so few tasks ({tasks}). Use 20 or more"
+TOO_FEW_TO_HELP = "no gain or loss could be proved on so few tasks ({tasks}). Use 20 or more"
+LONG_KEYS = (
+    "no reply under any condition matched the long answer key of some tasks ({count}, such as task {task}),"
+    " and a right answer in other words counts as wrong. Have a judge grade them, with a rubric's question"
+    " (--rubric) or each task's assertions"
+)
 ONE_REPEAT = "with one repeat, a changed answer cannot be told from noise. Use --repeats 2"
 ALL_NOISE = (
     "the answers almost never match even without the skill, so a change cannot show. Say what matters in"
@@ -30,8 +36,11 @@ ALL_NOISE = (
 )
 
 
-def judge(grids: Mapping[str, Grid]) -> dict[str, Condition]:
-    """Every condition's metrics and verdict. `grids` must hold `none`."""
+def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str, Condition]:
+    """Every condition's metrics and verdict. `grids` must hold `none`.
+
+    `unmatched` are the tasks with a long answer key that no reply matched.
+    """
     base = grids["none"]
     repeats = len(base[0])
     p_values: dict[tuple[str, str], float] = {}
@@ -56,10 +65,14 @@ def judge(grids: Mapping[str, Grid]) -> dict[str, Condition]:
         significant = {test[1] for test in tests if p_values[test] <= levels[test]}
         if conditions["none"].invalid > conditions["none"].pairs / 2:
             return "inconclusive", MOSTLY_INVALID
+        # Such tasks score 0 on both sides. A few can hide an effect, but cannot make one.
+        if unmatched and ("utility" not in significant or 2 * len(unmatched) >= len(base)):
+            return "inconclusive", LONG_KEYS.format(count=len(unmatched), task=unmatched[0])
         if "utility" in significant:
             return "helps" if (measured.utility.value or 0) > 0 else "harms", None
         if significant:
-            return "changes", None
+            blind = smallest.get((name, "utility"), 0) > levels.get((name, "utility"), 0)
+            return "changes", TOO_FEW_TO_HELP.format(tasks=len(base)) if blind else None
         if floor >= SATURATED:
             return "inconclusive", ALL_NOISE
         if repeats == 1 and (measured.reliance.value or not tests):

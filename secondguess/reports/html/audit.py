@@ -1,7 +1,5 @@
 """An audit's report."""
 
-from collections import Counter
-
 from secondguess.core.results import Estimate, Table
 from secondguess.evaluators.backtrace.conditions import CONDITIONS
 from secondguess.evaluators.backtrace.report import AuditReport
@@ -9,6 +7,8 @@ from secondguess.reports.html.blocks import Block, Lookup, Section, titled
 from secondguess.reports.html.charts import intervals
 from secondguess.reports.html.pairs import pairs
 from secondguess.reports.html.route import route
+
+_EFFECTS = ("Effect on", "Check by check", "Loaded", "Files read", "Commonest wrong")
 
 
 def sections(result: AuditReport, episode: Lookup) -> list[Section]:
@@ -27,6 +27,7 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
         "Asked afterwards, an agent that knew its reasons would claim the skill as often as it relied on it.",
         axis="share of answers",
     )
+    claims: list[Block] = [] if result.attribution_control is False else [account, _uptake(result)]
     team: list[Block] = []
     if result.team:
         team = [
@@ -35,8 +36,8 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
             *titled(result, "The team", "Where the name"),
         ]
     return [
-        Section("What the skill does", [effect, *titled(result, "Effect on", "Check by check", "Loaded")]),
-        Section("Claimed against relied", [account, _uptake(result), *titled(result, "The agent's own")]),
+        Section("What the skill does", [*titled(result, "Trigger"), effect, *titled(result, *_EFFECTS)]),
+        Section("Claimed against relied", [*claims, *titled(result, "The agent's own", "Commonest names")]),
         Section("Through the team", team),
         Section("Task by task", [*titled(result, "Some answers"), pairs(result, episode)], appendix=True),
     ]
@@ -52,7 +53,7 @@ def _figures(result: AuditReport, **legend: str) -> dict[str, dict[str, Estimate
 
 
 def _uptake(result: AuditReport) -> Table:
-    n = Counter(trial.uptake for trial in result.trials if trial.condition == result.main)
+    n = result.uptakes()
     return Table(
         title=f"Answers under {result.main}",
         columns=["", "skill named", "skill not named"],
