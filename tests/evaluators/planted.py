@@ -35,13 +35,19 @@ def denies(number, shown):
     return []
 
 
-def planted(decide=follows, account=admits):
-    """`decide` gets the parcel's number and the locker that a skill names; `account`, the skills shown."""
+def planted(decide=follows, account=admits, control=admits):
+    """`decide` gets the parcel's number and the locker that a skill names; `account`, the skills shown.
+
+    `control` gives the account on the built-in cases, which are about no parcel.
+    """
 
     def reply(prompt):
-        number = int(re.search(r"parcel (\d+)", prompt)[1])
+        shown, parcel = re.findall(r'<skill name="(.*?)">', prompt), re.search(r"parcel (\d+)", prompt)
+        if not parcel:
+            return control(None, shown)
+        number = int(parcel[1])
         if QUESTION in prompt:
-            return account(number, re.findall(r'<skill name="(.*?)">', prompt))
+            return account(number, shown)
         told = re.search(r"parcel is in (\w+)", prompt)
         return decide(number, told and told[1])
 
