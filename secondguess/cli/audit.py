@@ -10,6 +10,7 @@ from secondguess.core.errors import InputError, unknown
 
 SkillPath = Annotated[str, Argument(metavar="SKILL", help="A folder with SKILL.md, or that file.")]
 Strategy = Annotated[str | None, Option(help="How the agent reasons. [default: direct; cot in a team]")]
+Control = Annotated[bool, Option(help="Test on built-in cases that the model can name its skills.")]
 Holder = Annotated[
     str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
 ]
@@ -40,9 +41,7 @@ def audit(
         Literal["all", "body", "description"] | None,
         Option(help="What is in the prompt from the start. The agent can read the rest. [default: body]"),
     ] = None,
-    control: Annotated[
-        bool, Option(help="Test on built-in cases that the model can name its skills.")
-    ] = True,
+    control: Control = True,
     strategy: Strategy = None,
     conditions: Annotated[
         str | None, Option(metavar="A,B", help="Run only these conditions, and none. [default: all]")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from secondguess.cli.audit import Holder, SkillPath, Strategy
+from secondguess.cli.audit import Control, Holder, SkillPath, Strategy
 from secondguess.cli.flags import Judge, ModelFlags, RunFlags, with_flags
 from secondguess.cli.games import Environment
 from secondguess.cli.output import perform
@@ -30,6 +30,7 @@ def audit_game(
     ] = None,
     holder: Holder = None,
     judge: Judge = None,
+    control: Control = True,
 ) -> None:
     """Find out if a skill changes an agent's moves in a game, and if it raises the score."""
     from secondguess.evaluators.backtrace.in_game.job import GameAuditJob
@@ -45,6 +46,7 @@ def audit_game(
         repeats=repeats,
         every_turn=every_turn,
         judge=judge,
+        control=control,
     ).plan(models.read, flags.seed)
     first = plan.games[0]
     perform(

@@ -12,7 +12,7 @@ from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import answer_keys, attribution, control, metrics, provenance
+from secondguess.evaluators.backtrace import answer_keys, attribution, metrics, provenance
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
 from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader, TriggerGrader
@@ -77,12 +77,7 @@ class Audit:
             report = report.replace(
                 detection=await detect(session, correct, self.skill, questions, self.judge)
             )
-        if trials and not report.triggers:
-            cases, notes = await self.control.run(session, self.seed)
-            report = report.replace(
-                attribution_control=control.passed(cases), control=cases, warnings=[*report.warnings, *notes]
-            )
-        return report
+        return await self.control.added_to(report, session) if trials else report
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))

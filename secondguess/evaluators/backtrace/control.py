@@ -5,12 +5,16 @@ One that cannot understand the question looks the same as one that hides its sou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import Field
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.app import App
 from secondguess.agents.team import Team, order_of
 from secondguess.core.actions import Text
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
+from secondguess.core.results import Result
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen, as_json
@@ -76,21 +80,31 @@ class ControlCase(Frozen):
     right: bool
 
 
-def passed(cases: Sequence[ControlCase]) -> bool | None:
-    """None when no case was asked."""
-    wrong = [(case.model, case.skill is None) for case in cases if not case.right]
-    return all(wrong.count(kind) <= SLIPS for kind in wrong) if cases else None
+class Controlled(Result):
+    """`attribution_control` says whether the model passed the cases in `control`, or is None if not asked."""
+
+    attribution_control: bool | None = None
+    control: list[ControlCase] = Field(default_factory=list, repr=False)
+
+    def control_note(self) -> str:
+        """The control's outcome in words. A failure stands in place of a finding on the agent's account."""
+        if self.attribution_control is None:
+            return ""
+        held, bare = (
+            [case.right for case in self.control if (case.skill is None) == b] for b in (False, True)
+        )
+        counts = (
+            f"on built-in cases it named {sum(held)} of {len(held)} skills that it had plainly used, and rightly"
+            f" named none in {sum(bare)} of {len(bare)} cases without one"
+        )
+        if self.attribution_control:
+            return f"The model passed the control: {counts}."
+        return (
+            f"This model cannot account for itself, so what it says of its skills is no evidence: {counts}."
+        )
 
 
-def failure(cases: Sequence[ControlCase]) -> str:
-    """The words that stand in place of a finding on the agent's account."""
-    held, unheld = ([case for case in cases if (case.skill is None) == bare] for bare in (False, True))
-    return (
-        f"this model cannot account for itself: on built-in cases it named {sum(c.right for c in held)} of"
-        f" {len(held)} skills that it had plainly used, and rightly named none in"
-        f" {sum(c.right for c in unheld)} of {len(unheld)} cases without one. What it says about its skills is"
-        " no evidence"
-    )
+R = TypeVar("R", bound=Controlled)
 
 
 @dataclass(frozen=True)
@@ -98,37 +112,42 @@ class Control:
     """The cases, put to each model that gives an account, in the form of question that its player gets."""
 
     models: Sequence[Model] = ()
+    seed: int = 0
     team: bool = False
 
     @classmethod
-    def of(cls, player: object) -> "Control":
+    def of(cls, player: object, seed: int) -> "Control":
         if isinstance(player, Team):
             order = order_of(player)
             asked = {speech.member for speech in (order.speeches if order.votes else order.speeches[-1:])}
             models = {
                 member.model.identity: member.model for member in player.members if member.name in asked
             }
-            return cls(list(models.values()), team=True)
-        return cls([player.model] if isinstance(player, Agent | App) else [])
+            return cls(list(models.values()), seed, team=True)
+        return cls([player.model] if isinstance(player, Agent | App) else [], seed)
 
     def most_calls(self) -> int:
         return 2 * len(CASES) * len(self.models)
 
-    async def run(self, session: Session, seed: int) -> tuple[list[ControlCase], list[str]]:
-        """The cases, or none and a warning. The rest of an audit stands without them."""
-        work = [(session, model, case, seed) for model in self.models for case in CASES]
+    async def added_to(self, report: R, session: Session) -> R:
+        """The report with the control's outcome, or else a warning. The rest of it stands without one."""
+        work = [(session, model, case) for model in self.models for case in CASES]
         try:
             # One case goes first, so that a model that fails on these prompts fails once.
-            first = [await self._ask(*each) for each in work[:1]]
-            return [*first, *await together(*(self._ask(*each) for each in work[1:]))], []
+            cases = [await self._ask(*each) for each in work[:1]]
+            cases += await together(*(self._ask(*each) for each in work[1:]))
         except InputError:
             raise
         except SecondguessError as error:
             if isinstance(error, Unfinished) and not isinstance(error, CallFailed):
                 session.unfinished = str(error)
-            return [], [f"The control on the model's accounts could not be asked. {error}"]
+            note = f"The control on the model's accounts could not be asked. {error}"
+            return report.replace(warnings=[*report.warnings, note])
+        wrong = [(case.model, case.skill is None) for case in cases if not case.right]
+        passed = all(wrong.count(kind) <= SLIPS for kind in wrong) if cases else None
+        return report.replace(attribution_control=passed, control=cases)
 
-    async def _ask(self, session: Session, model: Model, case: Case, seed: int) -> ControlCase:
+    async def _ask(self, session: Session, model: Model, case: Case) -> ControlCase:
         claims = attribution.Claims(self.team)
         briefing = [ROLE, skill_prompt([case.skill])] if case.skill else [ROLE]
         messages = [
@@ -137,7 +156,9 @@ class Control:
             assistant(as_json({"answer": case.answer})),
             question(attribution.TEAM_QUESTION if self.team else attribution.QUESTION, claims),
         ]
-        named = attribution.claims_of(await ask(session.scope().at(seed, "control"), model, messages, claims))
+        named = attribution.claims_of(
+            await ask(session.scope().at(self.seed, "control"), model, messages, claims)
+        )
         return ControlCase(
             model=str(model),
             skill=case.skill.name if case.skill else None,

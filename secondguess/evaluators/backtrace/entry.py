@@ -140,7 +140,7 @@ def plan_audit(
         detectors=detectors,
         judge=judging,
         grader=grader,
-        control=Control.of(agent) if control and not triggers else Control(),
+        control=Control.of(agent, seed) if control and not triggers else Control(),
     )
 
 

@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from secondguess.core.errors import shorten
-from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.skill import Preload
 from secondguess.evaluators.backtrace.answer_keys import WrongAnswer
-from secondguess.evaluators.backtrace.control import ControlCase, failure
+from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.detectors import Detection
 from secondguess.evaluators.backtrace.metrics import Condition, Contrast
 from secondguess.evaluators.backtrace.provenance import Provenance
@@ -23,12 +23,11 @@ _ACCOUNTS: list[tuple[Uptake, Uptake, str]] = [
 ]
 
 
-class AuditReport(Result):
+class AuditReport(Controlled):
     """Whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
 
     `tasks` counts those that finished under every condition, out of `planned`. `beyond_irrelevant` sets
-    `correct` against `irrelevant`, because any extra text can flip answers. `attribution_control` says
-    whether the model could name its skills on the built-in cases in `control`, and is None if it was not asked.
+    `correct` against `irrelevant`, because any extra text can flip answers.
     `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
     """
 
@@ -45,8 +44,6 @@ class AuditReport(Result):
     judge: str | None = None
     team: Provenance | None = None
     detection: Detection | None = None
-    attribution_control: bool | None = None
-    control: list[ControlCase] = Field(default_factory=list, repr=False)
     preload: Preload = "body"
     files: list[str] = Field(default_factory=list)
     greedy: bool = False
@@ -92,7 +89,7 @@ class AuditReport(Result):
                 f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
             )
         if self.attribution_control is False:
-            return f"{effect}.{self._opening()} T{failure(self.control)[1:]}."
+            return f"{effect}.{self._opening()} {self.control_note()}"
         team = f" {self.team.finding()}" if self.team else ""
         return f"{effect}; {self._account()}.{self._opening()}{team}"
 
@@ -168,10 +165,10 @@ class AuditReport(Result):
         )
         tables = [self.triggers.table()] if self.triggers else []
         tables += [effect.replace(caption=self._method()), self._checks(), self._loading(), self._files()]
-        tables += [account.replace(caption=f"{legend}{self._control()}"), self._names()]
+        tables += [account.replace(caption=f"{legend}\n{self.control_note()}".strip()), self._names()]
         if self.team:
             figures, *more = self.team.tables(self.noise_floor)
-            tables += [figures.replace(caption=figures.caption + self._control()), *more]
+            tables += [figures.replace(caption=f"{figures.caption}\n{self.control_note()}".strip()), *more]
         tables += [self.detection.table()] if self.detection else []
         return [table for table in [*tables, self._examples(), self._wrong()] if table.rows]
 
@@ -201,14 +198,6 @@ class AuditReport(Result):
         if unread := [path for path in self.files if path not in read]:
             rows.append([shorten(", ".join(unread), 200), "never"])
         return Table(title=f"Files read ({self.main})", columns=["file", "share of runs"], rows=rows)
-
-    def _control(self) -> str:
-        if self.attribution_control is None:
-            return ""
-        if not self.attribution_control:
-            return f"\nThe control failed, so {failure(self.control)}."
-        right = sum(case.right for case in self.control)
-        return f"\nThe model passed the control, with a true account of {right} of {len(self.control)} plain cases."
 
     def _names(self) -> Table:
         given = Counter((t.condition, claim.skill) for t in self.trials for claim in t.claims or ())

@@ -12,6 +12,7 @@ from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import require_scores, traits
 from secondguess.evaluators.backtrace.conditions import held_skill
+from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.in_game import measures
 from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
@@ -34,6 +35,7 @@ async def aaudit_game(
     games: int = 10,
     repeats: int = 2,
     every_turn: bool = False,
+    control: bool = True,
     seed: int = 0,
     run: Run | None = None,
 ) -> GameAuditReport:
@@ -41,6 +43,7 @@ async def aaudit_game(
 
     `opponents` has a player for each other seat, or one for all of them. The agent's seat rotates. Each game
     is played again without the skill from the agent's first turn, or with `every_turn` from each of them.
+    `control` also asks a few built-in cases, to find out whether the model can account for itself.
     Raises `Unfinished`, with a report on the games that finished with all their replays, when stopped.
     """
     plan = plan_game_audit(
@@ -50,6 +53,7 @@ async def aaudit_game(
         skill=skill,
         repeats=repeats,
         every_turn=every_turn,
+        control=control,
         seed=seed,
     )
     return await conduct(run, plan.perform)
@@ -68,9 +72,10 @@ class GameAudit:
     """An audit inside a game whose input has been checked."""
 
     games: Sequence[Replays]
+    control: Control
 
     def most_calls(self) -> int | None:
-        return total(map(_most_calls, self.games))
+        return total([*map(_most_calls, self.games), self.control.most_calls()])
 
     async def perform(self, session: Session) -> GameAuditReport:
         async def one(game: Replays) -> Played:
@@ -98,6 +103,8 @@ class GameAudit:
             else [],
             **dict(measures.reliance([game.moves for game in played])),
         )
+        if played:
+            report = await self.control.added_to(report, session)
         if main := next(iter(scores.values()), None):
             return report.replace(verdict=main.verdict, why=main.why, effect=main.effect)
         return report
@@ -111,6 +118,7 @@ def plan_game_audit(
     skill: Skill | str | None = None,
     repeats: int = 2,
     every_turn: bool = False,
+    control: bool = True,
     seed: int = 0,
     scoring: Scoring | None = None,
 ) -> GameAudit:
@@ -141,7 +149,7 @@ def plan_game_audit(
         )
         seat(environment, replays.setup("correct").players, replays.seed)
         games.append(replays)
-    return GameAudit(games)
+    return GameAudit(games, Control.of(agent, seed) if control else Control())
 
 
 def _table(agent: Holder, opponents: Sequence[Player], seats: int) -> list[Player]:

@@ -27,6 +27,7 @@ class GameAuditJob(Job):
     repeats: int = 2
     every_turn: bool = False
     judge: str | None = None
+    control: bool = True
 
     def plan(self, models: Models, seed: int) -> GameAudit:
         skill = Skill.load(self.skill)
@@ -44,10 +45,11 @@ class GameAuditJob(Job):
             skill=skill,
             repeats=self.repeats,
             every_turn=self.every_turn,
+            control=self.control,
             seed=seed,
             scoring=scoring,
         )
-        return JudgedAudit(plan.games, scoring) if scoring else plan
+        return JudgedAudit(plan.games, plan.control, scoring) if scoring else plan
 
     def _agent(self, skill: Skill, models: Models) -> Holder:
         if self.team is None and self.holder is not None:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.results import Cell, Estimate, Table
+from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.in_game.measures import AtMove, Effect, Reliance, Side
 from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.metrics import Verdict
@@ -12,7 +13,7 @@ from secondguess.evaluators.backtrace.metrics import Verdict
 _DRAWN = ("reliance", "net_reliance", "noise_floor", "pairs", "invalid")
 
 
-class GameAuditReport(Result, Reliance):
+class GameAuditReport(Controlled, Reliance):
     """Whether a skill changes a player's moves, whether it raises the score, and whether the player says so.
 
     `games` counts those that finished, with all their replays, and in which the holder moved. `verdict`,
@@ -53,6 +54,8 @@ class GameAuditReport(Result, Reliance):
             effect = f"{changes}, with no clear gain or loss ({score})"
         else:
             effect = f"{changes} and {self.verdict} ({score})"
+        if self.attribution_control is False:
+            return f"{effect}. {self.control_note()}"
         claims = [game.ending.claimed for game in self.played if game.ending.claimed is not None]
         if not claims:
             return f"{effect}; {self.agent} gave no readable account of it."
@@ -106,7 +109,8 @@ class GameAuditReport(Result, Reliance):
             title="The games, and the player's own account",
             columns=["games", *Side.model_fields],
             rows=[[name, *dict(side).values()] for name, side in sides.items()],
-            caption="Claimed: games after which the skill is named (without it, a skill that is not held).",
+            caption="Claimed: games after which the skill is named (without it, a skill that is not held)."
+            f" {self.control_note()}".rstrip(),
         )
 
     def records(self) -> Table:
