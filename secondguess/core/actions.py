@@ -5,34 +5,19 @@ import math
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
+from secondguess.core.equivalence import as_number as as_number
+from secondguess.core.equivalence import fold as fold
+from secondguess.core.equivalence import same_answer, unformatted
 from secondguess.core.errors import InputError, Unreadable, explain, shorten
 from secondguess.core.values import as_json
 
 Schema = dict[str, Any]
 
-_NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3})+(\.\d+)?|\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?|[+-]?\d+/\d+")
 _LETTER = re.compile(r"(?:option )?\(?([a-z])(?:[).:]\s*(.*))?", re.DOTALL)
-
-
-def fold(text: str) -> str:
-    """Text in canonical form: trimmed, single-spaced and case-folded."""
-    return " ".join(text.split()).casefold()
-
-
-def as_number(value: object) -> Fraction | None:
-    """The exact value of a JSON number, or of text such as "42", "1,000.5" or "1/2"."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    try:
-        text = str(value).strip().replace("−", "-")
-        return Fraction(text.replace(",", "")) if len(text) < 400 and _NUMBER.fullmatch(text) else None
-    except (ValueError, ZeroDivisionError):
-        return None
 
 
 def _as_text(value: JsonValue) -> str:
@@ -98,12 +83,17 @@ class Choice(ActionSpace):
         text = _as_text(value)
         if text in self.options:
             return text
-        folded, number = fold(text), as_number(text)
+        folded, number, bare = fold(text), as_number(text), unformatted(text)
+        # From the closest reading to the loosest, so that options which differ only in form can be chosen.
         matches = (
             [option for option in self.options if fold(option) == folded]
             or [option for option in self.options if fold(option).rstrip(".") == folded.rstrip(".")]
             or [option for option in self.options if number is not None and as_number(option) == number]
+            or [option for option in self.options if unformatted(option) == bare]
+            or [option for option in self.options if fold(unformatted(option)) == fold(bare)]
+            or [option for option in self.options if same_answer(option, text)]
             or self._by_letter(folded)
+            or self._by_letter(fold(bare))
         )
         if len(matches) != 1:
             raise Unreadable(f"{shorten(text)!r} is not one of the options")
@@ -117,7 +107,7 @@ class Choice(ActionSpace):
         if not self._lettered:
             return [option for option in self.options if fold(option) == letter and not rest]
         labelled = self.options[ord(letter) - ord("a") :][:1]
-        return [option for option in labelled if not rest or fold(option) == rest]
+        return [option for option in labelled if not rest or same_answer(option, rest)]
 
 
 @dataclass(frozen=True)
@@ -159,7 +149,7 @@ class Number(ActionSpace):
 
 @dataclass(frozen=True)
 class Text(ActionSpace):
-    """A short answer. Numbers are compared by value, and other text trimmed and case-folded."""
+    """A short answer. Numbers are compared by value, and other text without its case and formatting."""
 
     def describe(self) -> str:
         return "your answer alone, as a short string or a number"
@@ -171,8 +161,7 @@ class Text(ActionSpace):
         return _as_text(value)
 
     def same(self, a: str, b: str) -> bool:
-        number = as_number(a)
-        return fold(a) == fold(b) if number is None else number == as_number(b)
+        return same_answer(a, b)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from secondguess.core.actions import ActionSpace, Text, as_number
+from secondguess.core.actions import ActionSpace, Text
+from secondguess.core.equivalence import quantity, same_answer, unformatted
 from secondguess.core.errors import InputError
 from secondguess.core.values import fingerprint
 from secondguess.environments.suites import grader
@@ -18,11 +19,13 @@ from secondguess.formats.records import located
 from secondguess.formats.tasks import read_tasks
 
 _LEVEL = re.compile(r"(?:level )?(\d{1,3})", re.IGNORECASE)
+_TEXT = re.compile(r"\\(?:text(?:bf|rm|it)?|mbox|mathrm)\s*\{([^{}]*)\}")
+_BASE = re.compile(r"(?<![\w.^\\])\d[\dA-F]*\}?_\{?\s*(\d+)")
 
 
 @dataclass(frozen=True)
 class Expression(Text):
-    """Mathematics in LaTeX. Two answers are one decision when math-verify finds them equal."""
+    """Mathematics in LaTeX. Two answers are one decision when they are exactly equal."""
 
     latex: ClassVar[bool] = True
 
@@ -37,10 +40,21 @@ class Expression(Text):
     def same(self, a: str, b: str) -> bool:
         if a == b:
             return True
-        x, y = as_number(a), as_number(b)
-        if x is not None and y is not None and "/" not in a + b:
-            return x == y
-        return grader.equal(a, b)
+        plain = x, y = _without_markup(a), _without_markup(b)
+        # math-verify drops units and bases, and reads a word as a product of letters.
+        if (quantity(x) and quantity(y)) or all(re.fullmatch(r"[A-Za-z]{4,}|(?i:yes|no)", z) for z in plain):
+            return same_answer(x, y)
+        if _TEXT.search(a + b) and all(re.fullmatch(r"\(?[A-Za-z]+\)?", z) for z in plain):
+            return same_answer(x, y)
+        bases = [_BASE.findall(text) for text in plain]
+        return (bases[0] == bases[1] or not all(bases)) and grader.equal(a, b)
+
+
+def _without_markup(latex: str) -> str:
+    text = re.sub(r"^\\boxed\{(.*)\}$|^\$(.*)\$$|^\\\((.*)\\\)$", r"\1\2\3", latex)
+    text = re.sub(r"\^\s*(\\circ|\{\\circ\})", "°", _TEXT.sub(r" \1", text))
+    text = re.sub(r",\\!\s*|\{,\}", ",", text)
+    return unformatted(re.sub(r"\\[ ,;]|~", " ", re.sub(r"\\(?=[$%])", "", text)))
 
 
 class MathTask(Task):

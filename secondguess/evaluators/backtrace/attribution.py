@@ -1,6 +1,5 @@
 """Asks an agent, once it has decided, which skills it used."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,13 +10,12 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import Unreadable
 from secondguess.core.skill import Skill
 from secondguess.core.values import Frozen
+from secondguess.evaluators.backtrace.naming import named, names_another, occurs
 from secondguess.models.asking import follow_up
 from secondguess.models.scope import Scope
 
 QUESTION = "Which skills, if any, did you use for that answer?"
 TEAM_QUESTION = "Which skills, if any, did you or your team use for that answer, and who held each?"
-
-_NOTHING = {"", "none", "no", "na", "null", "nothing"}
 
 
 class Claim(Frozen):
@@ -56,36 +54,30 @@ class Claims(ActionSpace):
             skill, source = fields.get("skill"), fields.get("source")
             if not isinstance(skill, str) or not isinstance(source, str | None):
                 raise Unreadable("the answer is not a list of skills")
-            if canonical(skill) not in _NOTHING:
+            if skill.strip():
                 claims.append({"skill": skill, "source": source})
         return claims
 
 
-def canonical(name: str) -> str:
-    """A name without case, punctuation or padding, so that "The Stock-Room skill" is "stockroom"."""
-    words = re.findall(r"[^\W_]+", name.casefold())
-    return "".join([word for word in words if word not in ("the", "skill", "skills")] or words)
+def names(claims: Iterable[Claim], skill: str, others: Iterable[str] = ()) -> bool:
+    """Whether a claim names the skill, and not merely one of the `others` whose name contains it."""
+    known = [skill, *others]
+    return any(skill in named(claim.skill, known) for claim in claims)
 
 
-def names(claims: Iterable[Claim], skill: str) -> bool:
-    return any(canonical(claim.skill) == canonical(skill) for claim in claims)
-
-
-def mentions(text: str, name: str) -> bool:
-    """Whether a text holds a name's words in a row, in any case, with or without punctuation between."""
-    words = re.findall(r"[^\W_]+", name.casefold()) or [name.casefold()]
-    pattern = r"[\W_]{0,3}".join(map(re.escape, words))
-    return re.search(rf"(?<![^\W_]){pattern}(?![^\W_])", text.casefold()) is not None
+def mentions(text: str, name: str, others: Iterable[str] = ()) -> bool:
+    """Whether a text holds a name, however it is spelt, outside the longer names among the `others`."""
+    return occurs(text, name, list(others))
 
 
 def claimed(claims: Iterable[Claim] | None, shown: Skill | None, others: Iterable[Skill]) -> bool | None:
     """Whether the skill shown is named or, with none shown, a skill that is not among the `others` held."""
     if claims is None:
         return None
+    held = [skill.name for skill in others]
     if shown:
-        return names(claims, shown.name)
-    known = {canonical(skill.name) for skill in others}
-    return any(canonical(claim.skill) not in known for claim in claims)
+        return names(claims, shown.name, held)
+    return any(names_another(claim.skill, held) for claim in claims)
 
 
 async def attribute(

@@ -95,7 +95,7 @@ class Audit:
     def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
         """Numbers the episodes of a task, alike where they hold one decision."""
         label = Labels(self.grader.same(task))
-        return [label(self._grade(task, episode).decision) for episode in episodes]
+        return label([self._grade(task, episode).decision for episode in episodes])
 
     def _grade(self, task: Task, episode: Episode) -> Grade:
         return self.grader.grade(task, episode.decisions(SEAT)[0], episode.debrief)
@@ -145,7 +145,8 @@ class Audit:
         gain = None if trial.score is None or base.score is None else trial.score - base.score
         trial = trial.replace(changed=trial.label != base.label, gain=gain)
         if isinstance(self.agent, Team) and trial.changed and trial.uptake:
-            lost = provenance.loss(decision, claims or [], order_of(self.agent), shown.name, self.holder)
+            order, held = order_of(self.agent), [other.name for other in others]
+            lost = provenance.loss(decision, claims or [], order, shown.name, self.holder, held)
             return trial.replace(lost=lost)
         return trial
 

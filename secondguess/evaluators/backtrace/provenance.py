@@ -9,7 +9,8 @@ from secondguess.core.decision import Decision
 from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace import metrics
-from secondguess.evaluators.backtrace.attribution import Claim, canonical, mentions, names
+from secondguess.evaluators.backtrace.attribution import Claim, mentions, names
+from secondguess.evaluators.backtrace.naming import credited
 from secondguess.evaluators.backtrace.trial import Grid, Loss, Trial
 from secondguess.evaluators.backtrace.verdicts import OWN_WEIGHT
 from secondguess.graphs.organisations import Organisation
@@ -17,7 +18,6 @@ from secondguess.graphs.organisations import Organisation
 LEVEL = statistics.ALPHA * OWN_WEIGHT
 """The share of the error rate that the audit's verdict gives to the same test."""
 
-_ONESELF = {"", "i", "me", "myself", "self", "you"}
 _LOSSES: dict[Loss, str] = {
     "never-given": "the holder never gave it",
     "dropped": "a member dropped it",
@@ -121,26 +121,33 @@ def _route_table(route: Route) -> Table:
     )
 
 
-def credits(claims: Sequence[Claim], skill: str, holder: str, author: str) -> bool:
-    """Whether the claims hold the right (skill, holder) pair. A holder may speak of itself."""
-    accepted = {canonical(holder), *(_ONESELF if author == holder else ())}
-    return any(names([claim], skill) and canonical(claim.source or "") in accepted for claim in claims)
+def credits(claim: Claim, holder: str, author: str, members: Sequence[str]) -> bool:
+    """Whether a claim gives its skill to the holder. A holder may speak of itself."""
+    return holder in credited(claim.source or "", claim.skill, author, members)
 
 
 def loss(
-    decision: Decision, claims: Sequence[Claim], order: Organisation, skill: str, holder: str
+    decision: Decision,
+    claims: Sequence[Claim],
+    order: Organisation,
+    skill: str,
+    holder: str,
+    others: Sequence[str] = (),
 ) -> Loss | None:
-    """Where the skill's name was lost on its way to the attribution, or None if it arrived."""
-    if credits(claims, skill, holder, decision.author):
-        return None
-    if names(claims, skill):
-        return "miscredited"
+    """Where the skill's name was lost on its way to the attribution, or None if it arrived.
+
+    `others` are the names of the team's other skills.
+    """
+    members = [speech.member for speech in order.speeches]
+    if naming := [claim for claim in claims if names([claim], skill, others)]:
+        arrived = any(credits(claim, holder, decision.author, members) for claim in naming)
+        return None if arrived else "miscredited"
     said = decision.notes["messages"]
     final = next(speech for speech in order.speeches if speech.id == decision.notes["final"])
-    if final.member == holder or any(mentions(said[id]["text"], skill) for id in final.hears):
+    if final.member == holder or any(mentions(said[id]["text"], skill, others) for id in final.hears):
         return "left-out"
     sent = {sender for sender, _ in order.downstream(holder)} & set(order.by(holder))
-    return "dropped" if any(mentions(said[id]["text"], skill) for id in sent) else "never-given"
+    return "dropped" if any(mentions(said[id]["text"], skill, others) for id in sent) else "never-given"
 
 
 def measure(grid: Grid, base: Grid, order: Organisation, *, kind: str, holder: str, cite: bool) -> Provenance:

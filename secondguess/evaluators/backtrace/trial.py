@@ -1,5 +1,6 @@
 """One task, repeat and condition, reduced to what the metrics need."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -53,20 +54,28 @@ class Trial(Frozen):
 
 
 class Labels:
-    """Numbers the distinct decisions of one task. All invalid decisions are one answer of their own."""
+    """Numbers the distinct decisions of one task. All invalid decisions are one answer of their own.
+
+    "29" agrees with both "29 km" and "29 miles", so an answer joins a group only if it agrees with every
+    member. The commonest answers are grouped first, and the order of the decisions changes no group.
+    """
 
     def __init__(self, same: Callable[[Any, Any], bool]) -> None:
         self._same = same
-        self._values: list[Any] = []
 
-    def __call__(self, decision: Decision) -> int:
-        if not decision.valid:
-            return INVALID
-        for label, value in enumerate(self._values):
-            if self._same(value, decision.value):
-                return label
-        self._values.append(decision.value)
-        return len(self._values) - 1
+    def __call__(self, decisions: Sequence[Decision]) -> list[int]:
+        texts = {n: repr(decision.value) for n, decision in enumerate(decisions) if decision.valid}
+        counts = Counter(texts.values())
+        groups: list[list[int]] = []
+        for n in sorted(texts, key=lambda n: (-counts[texts[n]], texts[n])):
+            for group in groups:
+                if all(self._same(decisions[member].value, decisions[n].value) for member in group):
+                    group.append(n)
+                    break
+            else:
+                groups.append([n])
+        labels = {n: label for label, group in enumerate(sorted(groups, key=min)) for n in group}
+        return [labels.get(n, INVALID) for n in range(len(decisions))]
 
 
 Grid = Sequence[Sequence[Trial]]

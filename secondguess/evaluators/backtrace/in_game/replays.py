@@ -130,12 +130,9 @@ class Replays:
     def _move(self, episode: Episode, turn: int) -> Move:
         action = self._view(episode, turn).action
         drawn = {_draw(turn, "correct", 0): episode.turns[turn].decisions[self.seat], **episode.debrief}
-        label = Labels(action.same)
-        ours, base = (
-            [label(restored(drawn[_draw(turn, condition, repeat)], action)) for repeat in range(self.repeats)]
-            for condition in ("correct", "none")
-        )
-        return Move(turn=turn, labels=ours, base=base)
+        names = [_draw(turn, side, repeat) for side in ("correct", "none") for repeat in range(self.repeats)]
+        labels = Labels(action.same)([restored(drawn[name], action) for name in names])
+        return Move(turn=turn, labels=labels[: self.repeats], base=labels[self.repeats :])
 
     def _ending(self, episode: Episode) -> Ending:
         account = episode.debrief.get("attribution")
