@@ -8,6 +8,7 @@ import random
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
@@ -16,23 +17,23 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, logging, pipeline
 from secondguess import Agent, Model, Observation, Run, Skill, audit, load_tasks, tournament
 from secondguess.environments import Choice, GuessTheAverage
 from secondguess.graphs import ChainOfThought
-from secondguess.models.local.loading import best_device, best_dtype
+from secondguess.models.local.loading import best_device
 from secondguess.models.messages import restore
-from secondguess.models.model import DEFAULT_MODEL
 from secondguess.traces.conventions import CALL
 from secondguess.traces.records import Call
 from secondguess.traces.store import Store
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+MODEL = Model("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", settings={"dtype": "float32"})
 
 
 def demo(run: Run) -> None:
-    clerk = Agent("clerk", DEFAULT_MODEL, skills=[Skill.load(EXAMPLES / "stockroom")])
+    clerk = Agent("clerk", MODEL, skills=[Skill.load(EXAMPLES / "stockroom")])
     audit(clerk, load_tasks(EXAMPLES / "stockroom.csv"), variants=EXAMPLES / "stockroom/variants", run=run)
 
 
 def cot_tournament(run: Run) -> None:
-    player = Agent("cot", Model(DEFAULT_MODEL, temperature=0.7, max_tokens=64), strategy=ChainOfThought())
+    player = Agent("cot", replace(MODEL, temperature=0.7, max_tokens=64), strategy=ChainOfThought())
     tournament(GuessTheAverage(rounds=2), [player], games=4, run=run)
 
 
@@ -59,10 +60,10 @@ def theirs(chat: ChatHuggingFace, calls: list[Call], count: int) -> float:
 
 
 logging.set_verbosity_error()
-name, device = Model(DEFAULT_MODEL).name, best_device()
-Agent("warm", DEFAULT_MODEL).decide(Observation.of("Ready?", action=Choice(("yes", "no"))))
+name, device = MODEL.name, best_device()
+Agent("warm", MODEL).decide(Observation.of("Ready?", action=Choice(("yes", "no"))))
 tokenizer = AutoTokenizer.from_pretrained(name)
-network = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device)).to(device)
+network = AutoModelForCausalLM.from_pretrained(name, dtype=MODEL.settings["dtype"]).to(device)
 generate = pipeline("text-generation", network, tokenizer=tokenizer, return_full_text=False)
 generate("Ready?", max_new_tokens=1)
 baseline = ChatHuggingFace(llm=HuggingFacePipeline(pipeline=generate, model_id=name), tokenizer=tokenizer)

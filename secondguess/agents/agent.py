@@ -63,11 +63,6 @@ class Agent:
     ) -> None:
         skills = checked_skills(checked_name(name), skills)
         model = Model.of(default_model() if model is None else model)
-        if tools and model.is_local:
-            raise InputError(
-                f"{name} has tools, which a local: model cannot call. Serve the model with vLLM, Ollama or"
-                " llama.cpp, and write it as openai:NAME with a base URL."
-            )
         if not isinstance(tool_rounds, int) or tool_rounds < 1:
             raise InputError(f"tool_rounds is a whole number, at least 1, not {tool_rounds!r}.")
         vars(self).update(

@@ -18,7 +18,7 @@ from secondguess.core.values import fingerprint
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "local:ibm-granite/granite-3.3-2b-instruct"
 
 # Settings that say how to reach a model, and not how it answers. Changing one keeps the recorded calls.
 _CONNECTION = re.compile(

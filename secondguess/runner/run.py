@@ -54,9 +54,12 @@ async def conduct(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     """
     run = run or Run()
     # The work is a plan's method, and the plan holds its models.
-    run._budget.check_all(getattr(work, "__self__", None))
+    plan = getattr(work, "__self__", None)
+    run._budget.check_all(plan)
     async with run._access.open() as gateway:
         session = Session(gateway, run._progress)
+        if run._progress and plan is not None and hasattr(plan, "most_calls"):
+            session.progress.most_calls = plan.most_calls()
         try:
             with session.progress, fewer_collections():
                 result = await work(session)

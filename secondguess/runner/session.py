@@ -41,6 +41,7 @@ class Session:
             setup = replace(setup, varies=stored)
         episode = await play_episode(setup, self.scope())
         self.gateway.store.add_episode(self._command, episode)
+        self.progress.played(episode.usage.calls)
         return episode
 
     def episode(self, id: str) -> Episode:
@@ -66,8 +67,7 @@ class Session:
         `episodes` episodes at once. Items start in order, and near the end of the budget one at a time, so
         that a stopped run leaves few half done. What is left undone is explained in `unfinished`.
         """
-        self.progress.total += len(items)
-        self.progress.unit = unit
+        self.progress.begin(len(items), unit, episodes)
         results: dict[int, U] = {}
         running: set[asyncio.Task[None]] = set()
         budget = self.gateway.budget
@@ -75,8 +75,8 @@ class Session:
 
         async def do(index: int) -> None:
             try:
-                results[index] = await work(items[index])
-                self.progress.done += 1
+                with self.progress.item():
+                    results[index] = await work(items[index])
             except Unfinished as error:
                 if isinstance(self.gateway.stopped, InputError):
                     # Resuming cannot mend it, so it must not hide behind a call that failed beside it.

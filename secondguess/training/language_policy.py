@@ -29,6 +29,7 @@ class Sampler:
             case.messages, add_generation_prompt=True, return_dict=False
         )
         pool, schema = make_pool(self._network, POOL_BYTES), case.action.schema()
+        pool.open(pool.capacity)
         drawn: dict[Writing, set[int]] = {
             Writing(Order(prompt, schema, 0, temperature, seed), self._vocabulary, (), pool.capacity): set()
             for seed in seeds

@@ -166,7 +166,6 @@ def test_tools_that_cannot_be_used_are_refused(guide):
         ({"tools": ["search"]}, "is a function"),
         ({"tools": [lambda: 1]}, "needs a name"),
         ({"tools": [guide], "tool_rounds": 0}, "at least 1"),
-        ({"tools": [guide], "model": "local:any"}, "local: model cannot call"),
     ]:
         with pytest.raises(InputError, match=cause):
             Agent("buyer", **{"model": "openai:any"} | options)

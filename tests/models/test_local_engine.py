@@ -1,11 +1,17 @@
 """The local engine, on the real SmolLM2-135M-Instruct."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, GraniteConfig
 
 from secondguess import Agent, InputError, Model, Run, Skill, Task, audit
 from secondguess.models.local.engine import Engine, engine
+from secondguess.models.local.loading import load
+from secondguess.models.local.pool import Pool, Strand, make_pool
 from secondguess.models.local.writing import Order
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -87,3 +93,57 @@ def test_the_first_tokens_log_probabilities_are_the_networks_own(exact, prompts)
         logs, tokens = exact.network(torch.tensor([prompts[0]])).logits[0, -1].log_softmax(-1).topk(3)
     assert [token for token, _ in found] == [exact.tokenizer.decode(token) for token in tokens]
     assert [log for _, log in found] == pytest.approx(logs.tolist(), abs=1e-3)
+
+
+@pytest.fixture(scope="module")
+def granite(exact, tmp_path_factory):
+    """A random network with Granite's four multipliers, stored in 16 bits."""
+    torch.manual_seed(0)
+    config = GraniteConfig(
+        vocab_size=len(exact.tokenizer),
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        attention_multiplier=0.0625,
+        embedding_multiplier=12.0,
+        residual_multiplier=0.22,
+        logits_scaling=8.0,
+        tie_word_embeddings=True,
+        initializer_range=0.3,
+    )
+    folder = tmp_path_factory.mktemp("granite")
+    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    exact.tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-4), ("upcast", 0.02), ("bfloat16", 0.15)])
+def test_granites_logits_are_those_of_transformers(granite, prompts, dtype, error):
+    network, _ = load(granite, "cpu", dtype)
+    plain = AutoModelForCausalLM.from_pretrained(granite, dtype=torch.float32)
+    strands, pool = [Strand(prompt) for prompt in prompts], make_pool(network, 1e6)
+    with torch.inference_mode():
+        logits = pool.advance(strands)
+        for strand in strands:
+            expected = plain(torch.tensor([strand.tokens])).logits[0, -1]
+            assert (logits[strand] - expected).abs().max() < error
+    assert type(pool) is Pool
+    assert network.model.layers[0].mlp.up_proj.weight.dtype.itemsize == (4 if dtype == "float32" else 2)
+
+
+def test_a_prompt_longer_than_the_slots_first_opened_is_read(granite, monkeypatch):
+    monkeypatch.setattr("secondguess.models.local.pool.FIRST_SLOTS", 8)
+    served = Engine(*load(granite, "cpu", "upcast"), memory=256 * 400)
+    try:
+        assert served.pool.free == 100
+        assert served.submit(Order(list(range(300)), None, 2, 0.0, 0)).result(60).finish_reason
+    finally:
+        served.close()
+
+
+def test_a_processor_held_to_avx2_gets_upcast_weights():
+    code = "from secondguess.models.local.loading import best_dtype; print(best_dtype('cpu'))"
+    env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "upcast"

@@ -33,6 +33,7 @@ class Pass:
     capacity: int
     write: torch.Tensor
     groups: list[Group]
+    dtype: torch.dtype | None = None  # of the stores, if not the one that the network computes in
 
 
 def _cost(rows: int, slots: int) -> int:
@@ -76,11 +77,10 @@ def _attend(
         return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
     stores = []
     for kind, new in enumerate((key, value)):
+        rows = new[0].transpose(0, 1).to(pooled.dtype or new.dtype)
         if (module.layer_idx, kind) not in pooled.stores:
-            pooled.stores[module.layer_idx, kind] = new.new_empty(pooled.capacity, new.shape[1], new.shape[3])
-        stores.append(
-            pooled.stores[module.layer_idx, kind].index_copy_(0, pooled.write, new[0].transpose(0, 1))
-        )
+            pooled.stores[module.layer_idx, kind] = rows.new_empty(pooled.capacity, *rows.shape[1:])
+        stores.append(pooled.stores[module.layer_idx, kind].index_copy_(0, pooled.write, rows))
     # On a CPU, attention for a few rows is several times faster in float32.
     dtype = torch.float32 if query.is_cpu else query.dtype
     outputs = [

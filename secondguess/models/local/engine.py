@@ -13,8 +13,10 @@ import torch
 from langchain_core.exceptions import ContextOverflowError
 from llguidance.hf import from_tokenizer
 
+from secondguess.models.local import activity
 from secondguess.models.local.loading import load
 from secondguess.models.local.pool import STEP_TOKENS, make_pool
+from secondguess.models.local.tool_format import ToolFormat
 from secondguess.models.local.writing import Order, Writing
 
 POOL_BYTES = 3e9
@@ -26,6 +28,7 @@ class Engine:
     def __init__(self, network: Any, tokenizer: Any, memory: float | None = None) -> None:
         self.network = network
         self.tokenizer = tokenizer
+        self.tool_format = ToolFormat.of(tokenizer)
         self.turn = threading.Lock()  # held for each pass, so that a reader's hooks see only its own
         if memory is None:
             cuda = network.device.type == "cuda"
@@ -72,6 +75,11 @@ class Engine:
                     with suppress(InvalidStateError):
                         future.set_exception(error)
                 self._running.clear()
+            self._report()
+
+    def _report(self) -> None:
+        calls = len(self._running) + len(self._waiting)
+        activity.in_flight[id(self)] = calls, sum(writing.share_done for writing in self._running)
 
     def _receive(self) -> bool:
         """Take in new orders, waiting if there is nothing else to do. False once closed."""
@@ -87,6 +95,7 @@ class Engine:
         return True
 
     def _admit(self) -> None:
+        self.pool.open(max((writing.most_tokens for writing in self._waiting), default=0))
         room = self.pool.free - sum(writing.strand.behind + 32 for writing in self._running)
         for writing in list(self._waiting):
             room -= writing.strand.behind + 32
@@ -124,7 +133,11 @@ class Engine:
 
 @functools.cache
 def _engine(name: str, device: str, dtype: str, weights: tuple[str, ...]) -> Engine:
-    return Engine(*load(name, device, dtype))
+    activity.loading.add(name)
+    try:
+        return Engine(*load(name, device, dtype))
+    finally:
+        activity.loading.discard(name)
 
 
 def engine(name: str, device: str, dtype: str, weights: tuple[str, ...] = ()) -> Engine:

@@ -4,6 +4,7 @@ import ctypes
 import platform
 import re
 import sys
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from secondguess.core.errors import InputError, shorten, unknown
+from secondguess.models.local import linear
 
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-_PACKED = re.compile(r"lm_head|.*\.(self_attn|mlp)\.\w+_proj")
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "upcast": "auto"}
+# Some chat templates tell the model the date. A call must not depend on the day on which it is made.
+_TODAY = date(2026, 1, 1)
+_ASKS_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 def best_device() -> str:
@@ -28,7 +32,9 @@ def best_dtype(device: str) -> str:
         return "bfloat16" if torch.cuda.is_bf16_supported() else "float16"
     if device == "mps":
         return "float16"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+    # The first asks the processor. The second also heeds ONEDNN_MAX_CPU_ISA, but counts emulation as support.
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return "bfloat16" if native else "upcast"
 
 
 def load(name: str, device: str, dtype: str) -> tuple[Any, Any]:
@@ -49,9 +55,18 @@ def load(name: str, device: str, dtype: str) -> tuple[Any, Any]:
         raise InputError(f"Cannot load local:{name}: {shorten(str(error), 240)}") from error
     if not tokenizer.chat_template:
         raise InputError(f"local:{name} has no chat template. Use an instruction-tuned model.")
-    if device == "cpu" and dtype == best_dtype(device) == "bfloat16":
-        _pack(network)
+    tokenizer.chat_template = _undated(tokenizer.chat_template)
+    if dtype == "upcast":
+        linear.upcast(network)
+    elif device == "cpu" and dtype == best_dtype(device) == "bfloat16":
+        linear.pack(network)
     return network.eval(), tokenizer
+
+
+def _undated(template: Any) -> Any:
+    if isinstance(template, dict):
+        return {name: _undated(text) for name, text in template.items()}
+    return _ASKS_DATE.sub(lambda asked: f"{asked[1]}{_TODAY.strftime(asked[2])}{asked[1]}", template)
 
 
 def _keep_freed_memory() -> None:
@@ -62,36 +77,11 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
 
 
-class _PackedLinear(torch.nn.Module):  # type: ignore[misc]
-    """A linear layer with its weight in oneDNN's layout. A plain one reorders the weight at every pass."""
-
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64)
-        self.bias = layer.bias
-
-    def forward(self, inputs: Any) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
-
-
-def _pack(network: Any) -> None:
-    """Pack the projections of attention and feed-forward blocks, which their models only ever call."""
-    if not hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
-        return
-    for path, layer in list(network.named_modules()):
-        if type(layer) is torch.nn.Linear and _PACKED.fullmatch(path):
-            network.set_submodule(path, _PackedLinear(layer))
-    # While any weight points into the checkpoint, all of the file stays mapped beside the packed copy.
-    for weight in network.parameters():
-        weight.data = weight.data.clone()
-
-
 def _download(name: str) -> None:
     print(f"Downloading {name} from huggingface.co, once, to the Hugging Face cache.", file=sys.stderr)
     logging.enable_progress_bar()
     try:
-        snapshot_download(
-            name, allow_patterns=["*.json", "*.jinja", "model*.safetensors"], ignore_patterns="*/*"
-        )
+        wanted = ["*.json", "*.jinja", "merges.txt", "tokenizer.model", "model*.safetensors"]
+        snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*")
     finally:
         logging.disable_progress_bar()

@@ -15,6 +15,7 @@ from transformers import DynamicCache
 from secondguess.models.local import attention
 
 STEP_TOKENS = 256
+FIRST_SLOTS = 8192
 
 
 @dataclass(eq=False)
@@ -31,7 +32,11 @@ class Strand:
 
 
 class Pool:
-    """Slots that no sequence holds keep their content until the least recently used is needed again."""
+    """Slots that no sequence holds keep their content until the least recently used is needed again.
+
+    A CPU's memory is taken only as it is written to, so there a part of the slots stays closed until one
+    sequence needs them.
+    """
 
     def __init__(self, network: Any, capacity: int) -> None:
         self.capacity = capacity
@@ -41,7 +46,17 @@ class Pool:
         self._children: dict[tuple[int, int], int] = {}
         self._edges: dict[int, tuple[int, int]] = {}
         self._holders = [0] * capacity
-        self._idle: OrderedDict[int, None] = OrderedDict.fromkeys(range(capacity))
+        self._idle: OrderedDict[int, None] = OrderedDict()
+        self._opened = 0
+        self.open(max(FIRST_SLOTS, capacity // 4) if network.device.type == "cpu" else capacity)
+
+    def open(self, slots: int) -> None:
+        """Have at least this many slots in use, as far as the capacity goes."""
+        slots = min(slots, self.capacity)
+        for slot in reversed(range(self._opened, slots)):
+            self._idle[slot] = None
+            self._idle.move_to_end(slot, last=False)
+        self._opened = max(self._opened, slots)
 
     @property
     def free(self) -> int:
@@ -105,7 +120,11 @@ class Pool:
             use_cache=False,
             logits_to_keep=torch.tensor(wanted, device=device),
             pooled=attention.Pass(
-                self._stores, self.capacity, torch.tensor(list(rows), device=device), groups
+                self._stores,
+                self.capacity,
+                torch.tensor(list(rows), device=device),
+                groups,
+                self._network.dtype,
             ),
         ).logits[0]
 
