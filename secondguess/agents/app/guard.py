@@ -112,7 +112,7 @@ class _Use:
         self.place, self.name, self.id = place, tool.name, id
         self.is_stub = tool.name in app.stubs
         self.args = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
-        self.plain_args = to_jsonable_python(self.args, fallback=lambda value: type(value).__name__)
+        self.plain_args = _plain(self.args)
         self.steps = (*place.next(self.name, self.plain_args), self.name)
         self.value: Any = None
         self.ended: Future[ToolMessage | None] = Future()
@@ -176,6 +176,10 @@ class _Use:
         version = [app.name, app.skills, app.model.identity, self.id is None]
         if self.is_stub:
             version.append(_describe(app.stubs[self.name]))
+        # It may also read what the user passed to the run, or replied at an interrupt.
+        if app.context is not None or app.config or visit.replies:
+            configured = (app.config or {}).get("configurable")
+            version.append(_plain([app.context, configured, visit.replies]))
         asked = {"name": self.name, "args": self.plain_args, "id": self.id or ""}
         scope = replace(visit.scope.at(*self.steps), trail=Trail(visit.scope.trail.spans))
         try:
@@ -196,6 +200,10 @@ class _Use:
         else:
             visit.scope.trail.calls[entry["key"]] = Usage()
             self.place.log(entry)
+
+
+def _plain(value: object) -> Any:
+    return to_jsonable_python(value, fallback=lambda value: type(value).__name__)
 
 
 def _describe(stub: object) -> object:

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import StateGraph
+from pydantic import ValidationError
 
-from secondguess.agents.app import adapters, skill_files
+from secondguess.agents.app import adapters, pauses, reading, skill_files
 from secondguess.agents.app.chat import Recording, profile_of
 from secondguess.agents.app.home import on_app_loop
 from secondguess.agents.app.visit import HERE, Halt, Place, Visit
 from secondguess.agents.belongings import checked_name, checked_skills, note_skills, swapped
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
-from secondguess.core.observation import Observation
+from secondguess.core.observation import Observation, transcript
 from secondguess.core.skill import Skill
-from secondguess.core.values import as_json
-from secondguess.models.asking import question, settle
-from secondguess.models.messages import assistant, encodable
+from secondguess.models.asking import question
 from secondguess.models.model import Model, default_model
 from secondguess.models.scope import Scope
 
@@ -42,7 +41,11 @@ class App:
     A tool runs only if `allow` names it. `stubs` maps a tool's name to the result to give in its place, or to
     a function of its arguments. A call of any other tool stops the run before the tool acts. `input(text)`
     makes the app's input from the task, and `output(result)` picks the answer; the defaults suit a `messages`
-    state. A decision's `notes["loaded"]` names the skills whose body reached a prompt.
+    state. `resume` is the reply to an interrupt, or a function of the interrupt's value. `context` and
+    `config` are passed to each run.
+
+    A decision's `notes` hold the skills whose body reached a prompt (`loaded`), their other `files` that did,
+    and the `tool_calls` that the model asked for.
     """
 
     name: str
@@ -53,6 +56,9 @@ class App:
     stubs: Mapping[str, Any]
     input: Callable[[str], Any] | None
     output: Callable[[Any], Any] | None
+    resume: Any
+    context: Any
+    config: RunnableConfig | None
 
     def __init__(
         self,
@@ -65,6 +71,9 @@ class App:
         stubs: Mapping[str, Any] = MappingProxyType({}),
         input: Callable[[str], Any] | None = None,
         output: Callable[[Any], Any] | None = None,
+        resume: Any = None,
+        context: Any = None,
+        config: RunnableConfig | None = None,
     ) -> None:
         _check_build(build)
         skills = checked_skills(checked_name(name), skills)
@@ -78,6 +87,8 @@ class App:
             raise InputError(f"The tool {both[0]!r} is both allowed and stubbed. Choose one.")
         if not all(adapter is None or callable(adapter) for adapter in (input, output)):
             raise InputError("`input` and `output` are functions.")
+        if not isinstance(config, Mapping | None):
+            raise InputError("`config` is a LangChain config, such as {'configurable': {'user_id': 'u1'}}.")
         vars(self).update(
             name=name,
             build=build,
@@ -87,11 +98,14 @@ class App:
             stubs=dict(stubs),
             input=input,
             output=output,
+            resume=resume,
+            context=context,
+            config=config,
         )
 
     @staticmethod
     def folder(skills: Sequence[Skill]) -> Path:
-        """A folder with `NAME/SKILL.md` for these skills alone. Its path depends only on their text."""
+        """A folder with `NAME/SKILL.md` and the other files of these skills alone. Its path is their hash."""
         return skill_files.folder(skills)
 
     def swapping(self, skill: Skill, shown: Skill | None) -> App:
@@ -104,49 +118,54 @@ class App:
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         note_skills(scope, self.skills)
-        text = question(observation.text(), observation.action)["content"]
         visit = Visit(self, scope)
         try:
-            said = await on_app_loop(self._answer(visit, text, profile_of(self.model)))
+            said = await on_app_loop(self._answer(visit, observation, profile_of(self.model)))
         except (Exception, Halt) as error:
             visit.raise_if_stopped()
             decision = Decision(invalid=self._why_invalid(error, visit), call=(await visit.last()).key)
         else:
             visit.raise_if_stopped()
             call = await visit.last(said)
-            decision = await settle(scope, call.replace(text=said, reply=assistant(said)), observation.action)
+            decision = reading.decide(said, observation.action, call.finish_reason).replace(call=call.key)
         finally:
             visit.close()
-        loaded = skill_files.loaded(self.skills, visit.calls)
-        return decision.replace(author=self.name).noting(loaded=loaded), memory
+        task = transcript(observation.public.conversation, observation.text())
+        notes = skill_files.reached(self.skills, visit.calls, task)
+        if asked := visit.tool_calls():
+            notes["tool_calls"] = asked
+        return decision.replace(author=self.name).noting(**notes), memory
 
     def _why_invalid(self, error: BaseException, visit: Visit) -> str:
         """What the model's replies brought about is an invalid decision. Any other failure is raised."""
         if isinstance(error, SecondguessError):
             raise error
+        if isinstance(error, pauses.StillPaused):
+            return f"the app was still paused after {pauses.MOST_RESUMES} replies"
         if visit.calls and isinstance(error, GraphRecursionError):
             return "the app reached its limit of steps"
-        if visit.calls and isinstance(error, OutputParserException):
+        # `with_structured_output` offers its class as a tool, and raises pydantic's error for bad arguments.
+        misfit = isinstance(error, ValidationError) and error.title in [c["name"] for c in visit.tool_calls()]
+        if misfit or (visit.calls and isinstance(error, OutputParserException | StructuredOutputError)):
             return "the app could not parse the model's reply"
         raise InputError(f"{self.name} raised {type(error).__name__}: {shorten(str(error), 200)}") from error
 
-    async def _answer(self, visit: Visit, text: str, profile: Any) -> str:
+    async def _answer(self, visit: Visit, observation: Observation, profile: Any) -> str | None:
         HERE.set(Place(visit))
         chat = Recording(visit, profile)
-        app, given, config = await self._prepare(chat, text)
+        app, given = await self._prepare(chat, observation)
         try:
-            result = await app.ainvoke(given, config)
+            result = await pauses.finish(visit, app, given, sync=False)
         except NotImplementedError:
             # Some middleware and checkpointers are sync only. What was done so far is replayed.
             visit.start_again()
-            app, given, config = await self._prepare(chat, text)
-            result = await asyncio.to_thread(app.invoke, given, config)
-        if isinstance(result, Mapping) and result.get("__interrupt__"):
-            raise InputError(f"{self.name} paused to wait for a person. Build it without interrupts.")
-        said = self.output(result) if self.output else adapters.output_of(result, self.name)
-        return encodable(said if isinstance(said, str) else as_json(said))
+            app, given = await self._prepare(chat, observation)
+            result = await pauses.finish(visit, app, given, sync=True)
+        free_text = observation.action.schema() is None
+        output = self.output(result) if self.output else adapters.output_of(result, self.name, free_text)
+        return adapters.as_text(output, self.name)
 
-    async def _prepare(self, chat: Recording, text: str) -> tuple[Runnable[Any, Any], Any, RunnableConfig]:
+    async def _prepare(self, chat: Recording, observation: Observation) -> tuple[Runnable[Any, Any], Any]:
         app = await asyncio.to_thread(self.build, chat, list(self.skills))
         if inspect.isawaitable(app):
             app = await app
@@ -157,9 +176,11 @@ class App:
                 f"The function that builds {self.name} must return a LangGraph app or a LangChain runnable,"
                 f" not {type(app).__name__}."
             )
-        given = self.input(text) if self.input else adapters.input_for(app, text, self.name)
-        thread = str(uuid.uuid4())
-        return app, given, {"configurable": {"thread_id": thread, "session_id": thread}}
+        conversation = observation.public.conversation
+        prompt = question(observation.text(), observation.action)["content"]
+        if self.input:
+            return app, self.input(transcript(conversation, prompt))
+        return app, adapters.input_for(app, conversation, prompt, self.name)
 
 
 def _check_build(build: object) -> None:

@@ -4,13 +4,15 @@ import getpass
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import yaml
 
 from secondguess.core.errors import InputError
-from secondguess.core.skill import Skill
+from secondguess.core.skill import MAIN_FILE, Skill
 from secondguess.core.values import fingerprint
 from secondguess.traces.records import Call
 
@@ -23,32 +25,60 @@ def folder(skills: Sequence[Skill]) -> Path:
     root = home / fingerprint(list(skills))[:16] / "skills"
     root.mkdir(parents=True, exist_ok=True)
     for skill in skills:
-        file = root / (re.sub(r"[^\w-]+", "-", skill.name)[:64] or "skill") / "SKILL.md"
-        front = yaml.safe_dump(skill.model_dump(exclude={"body"}), sort_keys=False, allow_unicode=True)
-        content = f"---\n{front}---\n\n{skill.body}\n".encode()
-        if not file.is_file() or file.read_bytes() != content:
-            file.parent.mkdir(exist_ok=True)
-            # Other episodes may be reading it.
-            with tempfile.NamedTemporaryFile(dir=home, delete=False) as draft:
-                draft.write(content)
-            os.replace(draft.name, file)
+        own = root / (re.sub(r"[^\w-]+", "-", skill.name)[:64] or "skill")
+        for path, content in _contents(skill).items():
+            file = own / path
+            if not file.is_file() or file.read_bytes() != content:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                # Other episodes may be reading it.
+                with tempfile.NamedTemporaryFile(dir=home, delete=False) as draft:
+                    draft.write(content)
+                os.replace(draft.name, file)
     return root
 
 
-def loaded(skills: Sequence[Skill], calls: Sequence[Call]) -> list[str]:
-    """The skills of whose body one prompt holds most of the opening lines.
+def _contents(skill: Skill) -> dict[str, bytes]:
+    about = {"name": skill.name, "description": skill.description}
+    front = yaml.safe_dump(about, sort_keys=False, allow_unicode=True)
+    contents = {MAIN_FILE: f"---\n{front}---\n\n{skill.body}\n".encode()}
+    for file in skill.files:
+        # Windows reads both kinds of slash, and drives, so its reading is the stricter one.
+        path = PureWindowsPath(file.path)
+        if path.anchor or ".." in path.parts or path.parts in ((), (MAIN_FILE,)):
+            raise InputError(f"{file.path!r} is no path for another file inside the skill {skill.name!r}.")
+        contents[file.path] = (file.data or b"") if file.text is None else file.text.encode()
+    return contents
 
-    File tools number the lines and show a long file by pages, so the whole body cannot be asked for.
-    """
+
+def reached(skills: Sequence[Skill], calls: Sequence[Call], task: str) -> dict[str, Any]:
+    """The notes `loaded` and `files`: the bodies and the other files that reached a prompt."""
     prompts = ["\n".join(_texts(call.messages)) for call in calls]
+    loaded = [s.name for s in skills if _shown(_opening(s.body, f"{s.name} {s.description}"), prompts)]
+    files = {skill.name: _files_shown(skill, prompts, task) for skill in skills if skill.files}
+    return {"loaded": loaded, "files": files} if files else {"loaded": loaded}
 
-    def reached(skill: Skill) -> bool:
-        lines = [line.strip() for line in skill.body.splitlines()[:50]]
-        lines = [line for line in lines if line and line not in f"{skill.name} {skill.description}"]
-        whole = sum(map(len, lines))
-        return any(2 * sum(len(line) for line in lines if line in prompt) > whole for prompt in prompts)
 
-    return [skill.name for skill in skills if reached(skill)]
+def _files_shown(skill: Skill, prompts: Sequence[str], task: str) -> list[str]:
+    known = "\n".join([task, skill.name, skill.description, skill.body])
+    openings = {file.path: _opening(file.text, known) for file in skill.files if file.text}
+    # Files often share a header, which does not tell which of them was read.
+    holders = Counter(line for lines in openings.values() for line in set(lines))
+    return [
+        path
+        for path, lines in openings.items()
+        if _shown([line for line in lines if holders[line] == 1] or lines, prompts)
+    ]
+
+
+def _opening(text: str, known: str) -> list[str]:
+    """File tools number the lines, break long ones and show a file by pages, so no whole text is asked for."""
+    lines = [line.strip()[:1000] for line in text.splitlines()[:50]]
+    return [line for line in lines if line and line not in known]
+
+
+def _shown(lines: Sequence[str], prompts: Sequence[str]) -> bool:
+    whole = sum(map(len, lines))
+    return any(2 * sum(len(line) for line in lines if line in prompt) > whole for prompt in prompts)
 
 
 def _texts(value: object) -> Iterator[str]:

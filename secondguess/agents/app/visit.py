@@ -35,6 +35,7 @@ class Visit:
     def __init__(self, app: App, scope: Scope) -> None:
         self.app, self.scope = app, scope
         self.calls: list[Call] = []
+        self.replies: list[Any] = []
         self.stopped: BaseException | None = None
         self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
         self._times: Counter[str] = Counter()
@@ -48,6 +49,7 @@ class Visit:
     def start_again(self) -> None:
         self._times.clear()
         self.calls.clear()
+        self.replies.clear()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` on the gateway's loop. If it fails, the app gets a `Halt`, and `act` the cause."""
@@ -77,6 +79,12 @@ class Visit:
 
     def close(self) -> None:
         self.stopped = self.stopped or Halt()
+
+    def tool_calls(self) -> list[Message]:
+        """What the model asked for, shorter conversations first, since parallel branches end in any order."""
+        calls = sorted(self.calls, key=lambda call: (len(call.messages), call.key))
+        asked = [each for call in calls for each in call.reply.get("tool_calls", ())]
+        return [{"name": each["name"], "args": each["args"]} for each in asked]
 
     async def last(self, said: str | None = None) -> Call:
         """The last call whose reply is the app's answer, or else its last call."""

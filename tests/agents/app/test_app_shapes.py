@@ -81,12 +81,6 @@ def test_structured_output_is_the_answer_and_is_shown_in_attribution():
     assert model.conversations[-1][1].text == RED
 
 
-@pytest.mark.parametrize(("second", "value"), [(RED, "red"), ("Still unsure.", None)])
-def test_unreadable_output_gets_one_repair_and_no_default(second, value):
-    result = decide(App("a", lambda m, s: m, ScriptedModel(["Hmm.", second])))
-    assert (result.values, result.decisions[0].valid, result.calls.made) == ([value], bool(value), 2)
-
-
 def test_adapters_make_the_input_and_pick_the_answer():
     def build(model, skills):
         return RunnableLambda(lambda given: {"label": model.invoke(given["ticket"]).text})
@@ -112,7 +106,7 @@ def test_a_fallback_cannot_swallow_the_budget():
         (lambda m, s: m | (lambda reply: 1 / 0), "a raised ZeroDivisionError: division by zero"),
         (lambda m, s: None, "must return a LangGraph app or a LangChain runnable, not NoneType"),
         (lambda m: m, r"function of \(chat_model, skills\)"),
-        (lambda m, s: m | (lambda reply: {"label": 1}), "Give `output`"),
+        (lambda m, s: m | (lambda reply: {"label": object()}), "Give `output`"),
     ],
 )
 def test_a_faulty_app_gets_a_message_that_names_the_cause(build, cause):
