@@ -23,6 +23,11 @@ class ChatMessage(Frozen):
     content: str
 
 
+def transcript(conversation: Sequence[ChatMessage], prompt: str) -> str:
+    """A conversation and the prompt after it as one text, for a reader that takes no roles."""
+    return "\n\n".join([*(f"{m.role}: {m.content}" for m in conversation), prompt])
+
+
 @dataclass(frozen=True)
 class Public:
     """What every player knows.

@@ -9,7 +9,7 @@ from secondguess.core.actions import ActionSpace, Choice, FreeText, Text
 from secondguess.core.check import Check
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
-from secondguess.core.observation import ChatMessage, Private, Public
+from secondguess.core.observation import ChatMessage, Private, Public, transcript
 from secondguess.core.values import Frozen, fingerprint
 
 
@@ -71,7 +71,7 @@ class Task(Frozen):
     @property
     def transcript(self) -> str:
         """The conversation and the prompt as one text, for a reader that takes no roles."""
-        return "\n\n".join([*(f"{m.role}: {m.content}" for m in self.conversation), self.prompt])
+        return transcript(self.conversation, self.prompt)
 
     @property
     def prompt(self) -> str:

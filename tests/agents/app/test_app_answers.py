@@ -99,7 +99,10 @@ WHY = {"room": "red", "reason": "Not blue."}
 STRUCTURED = {
     "tool": (lambda m: create_agent(m, response_format=ToolStrategy(Ruling)), calling("Ruling", **WHY)),
     "dataclass": (lambda m: create_agent(m, response_format=ToolStrategy(Plain)), calling("Plain", **WHY)),
-    "provider": (lambda m: create_agent(m, response_format=ProviderStrategy(Ruling)), Ruling(**WHY).model_dump_json()),
+    "provider": (
+        lambda m: create_agent(m, response_format=ProviderStrategy(Ruling)),
+        Ruling(**WHY).model_dump_json(),
+    ),
     "model": (lambda m: m.with_structured_output(Ruling), calling("Ruling", **WHY)),
     "dict": (lambda m: m.with_structured_output(Ruling.model_json_schema()), calling("Ruling", **WHY)),
     "raw": (lambda m: m.with_structured_output(Ruling, include_raw=True), calling("Ruling", **WHY)),

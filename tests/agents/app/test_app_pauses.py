@@ -84,7 +84,9 @@ def test_an_app_that_never_stops_pausing_is_invalid():
         while not ask():
             pass
 
-    decision = decide(App("a", lambda m, s: reviewed(m, insist), ScriptedModel(["red"]), resume=False)).decisions[0]
+    decision = decide(
+        App("a", lambda m, s: reviewed(m, insist), ScriptedModel(["red"]), resume=False)
+    ).decisions[0]
     assert decision.invalid == "the app was still paused after 25 replies"
 
 
@@ -138,7 +140,13 @@ def test_what_the_user_passes_reaches_a_tool_and_no_other_result_is_replayed(giv
     model = ScriptedModel(lambda prompt: prompt.split()[-1] if "Found" in prompt else calling("look"))
 
     def run(room):
-        app = App("a", lambda m, s: create_agent(m, [look], context_schema=Site), model, allow=["look"], **given(room))
+        app = App(
+            "a",
+            lambda m, s: create_agent(m, [look], context_schema=Site),
+            model,
+            allow=["look"],
+            **given(room),
+        )
         return decide(app, tmp_path)
 
     results = [run(room) for room in ("red", "blue", "red")]
@@ -154,5 +162,7 @@ def test_the_callbacks_of_the_app_and_of_the_config_both_hear():
 
     own, passed = Ear(), Ear()
     options = {"config": {"callbacks": [passed]}}
-    decide(App("a", lambda m, s: create_agent(m).with_config(callbacks=[own]), ScriptedModel(["red"]), **options))
+    decide(
+        App("a", lambda m, s: create_agent(m).with_config(callbacks=[own]), ScriptedModel(["red"]), **options)
+    )
     assert set(heard) == {own, passed}
