@@ -1,6 +1,7 @@
 """secondguess audit"""
 
-from typing import Annotated, Literal, get_args
+import json
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Argument, Exit, Option
 
@@ -14,6 +15,15 @@ Control = Annotated[bool, Option(help="Test on built-in cases that the model can
 Holder = Annotated[
     str | None, Option(metavar="NAME", help="The member who holds the skill. [default: the first]")
 ]
+
+
+def _json(flag: str, given: str | None, *, or_text: bool = False) -> Any:
+    try:
+        return None if given is None else json.loads(given)
+    except ValueError as error:
+        if or_text and not (given or "").lstrip().startswith(("{", "[")):
+            return given
+        raise InputError(f"{flag} is not valid JSON: {error}.") from None
 
 
 @with_flags
@@ -74,6 +84,10 @@ def audit(
         list[str] | None,
         Option(metavar="NAME=TEXT", help="Answer a tool's calls with TEXT. May be repeated."),
     ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="JSON_OR_TEXT", help="The reply when the app pauses at an interrupt.")
+    ] = None,
+    context: Annotated[str | None, Option(metavar="JSON", help="The app's run context.")] = None,
     rubric: Annotated[
         str | None, Option(metavar="FILE", help="Yes-or-no checks on free-text output.")
     ] = None,
@@ -106,6 +120,8 @@ def audit(
         agent=agent,
         allow_tools=allow_tool,
         stub_tools=stub_tool,
+        resume=_json("--resume", resume, or_text=True),
+        context=_json("--context", context),
         rubric=rubric,
         decision=decision,
         detectors=detectors,

@@ -26,6 +26,7 @@ from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
 from secondguess.models.gateway import Request
 from secondguess.models.scope import Trail
+from secondguess.models.skills import is_read_skill
 from secondguess.models.tools import run_once
 from secondguess.traces.records import Message
 
@@ -101,7 +102,7 @@ class _Use:
 
     def __init__(self, place: Place, tool: BaseTool, given: Any, id: str | None) -> None:
         app = place.visit.app
-        if tool.name not in app.allow and tool.name not in app.stubs:
+        if tool.name not in app.allow and tool.name not in app.stubs and not is_read_skill(tool):
             raise place.visit.refuse(
                 InputError(
                     f"{app.name} called the tool {tool.name!r}, which is neither allowed nor stubbed, and it"

@@ -14,6 +14,7 @@ from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import StateGraph
 from pydantic import ValidationError
@@ -30,6 +31,7 @@ from secondguess.core.skill import Skill
 from secondguess.models.asking import question
 from secondguess.models.model import Model, default_model
 from secondguess.models.scope import Scope
+from secondguess.models.skills import skill_prompt, skill_tools
 
 Build = Callable[[BaseChatModel, list[Skill]], Any]
 
@@ -106,7 +108,17 @@ class App:
     @staticmethod
     def folder(skills: Sequence[Skill]) -> Path:
         """A folder with `NAME/SKILL.md` and the other files of these skills alone. Its path is their hash."""
-        return skill_files.folder(skills)
+        return skill_files.folder(skill_files.as_written(skills))
+
+    @staticmethod
+    def prompt(skills: Sequence[Skill]) -> str:
+        """Text for a system prompt, which gives each skill as far as its `preload` says."""
+        return skill_prompt(skill_files.as_written(skills))
+
+    @staticmethod
+    def tools(skills: Sequence[Skill]) -> list[BaseTool]:
+        """The tool `read_skill` for what `prompt` leaves out, if anything. It need not be allowed."""
+        return [*skill_tools(skill_files.as_written(skills))]
 
     def swapping(self, skill: Skill, shown: Skill | None) -> App:
         """A copy with `shown` in the place of `skill`, or with nothing there."""
@@ -166,7 +178,7 @@ class App:
         return adapters.as_text(output, self.name)
 
     async def _prepare(self, chat: Recording, observation: Observation) -> tuple[Runnable[Any, Any], Any]:
-        app = await asyncio.to_thread(self.build, chat, list(self.skills))
+        app = await asyncio.to_thread(self.build, chat, skill_files.for_build(self.skills))
         if inspect.isawaitable(app):
             app = await app
         if isinstance(app, StateGraph):

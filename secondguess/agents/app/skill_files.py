@@ -14,7 +14,24 @@ import yaml
 from secondguess.core.errors import InputError
 from secondguess.core.skill import MAIN_FILE, Skill
 from secondguess.core.values import fingerprint
+from secondguess.models.skills import instructions
 from secondguess.traces.records import Call
+
+
+def for_build(skills: Sequence[Skill]) -> list[Skill]:
+    """Where all is preloaded, the body holds the files too, for apps that know of the body alone."""
+    return [skill.replace(body=instructions(skill)) if skill.preload == "all" else skill for skill in skills]
+
+
+def as_written(skills: Sequence[Skill]) -> list[Skill]:
+    """Undoes `for_build`, so that no file is given twice."""
+
+    def undo(skill: Skill) -> Skill:
+        added = instructions(skill.replace(body="")) if skill.preload == "all" else ""
+        body = "" if skill.body == added else skill.body.removesuffix(f"\n\n{added}")
+        return skill.replace(body=body) if added else skill
+
+    return [undo(skill) for skill in skills]
 
 
 def folder(skills: Sequence[Skill]) -> Path:

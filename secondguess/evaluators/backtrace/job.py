@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.app import App
@@ -73,6 +73,8 @@ class AuditJob(Job):
     agent: str | None = None
     allow_tools: list[str] | None = None
     stub_tools: list[str] | None = None
+    resume: JsonValue = None
+    context: JsonValue = None
     rubric: str | None = None
     decision: str | None = None
     detectors: bool = False
@@ -112,6 +114,8 @@ class AuditJob(Job):
             return self._app(self.agent, skill, models)
         if self.allow_tools or self.stub_tools:
             raise InputError("Tools are allowed or stubbed for an app of your own, given with --agent.")
+        if self.resume is not None or self.context is not None:
+            raise InputError("--resume and --context are for an app of your own, given with --agent.")
         return audited_player(skill, models, self.strategy, self.team, self.cite)
 
     def _app(self, path: str, skill: Skill, models: Models) -> App:
@@ -123,4 +127,13 @@ class AuditJob(Job):
             if not equals:
                 raise InputError(f"A stub is written NAME=TEXT, not {stub!r}.")
         build = spec.import_object(path)
-        return App("the app", build, models(None), skills=[skill], allow=self.allow_tools or [], stubs=stubs)
+        return App(
+            "the app",
+            build,
+            models(None),
+            skills=[skill],
+            allow=self.allow_tools or [],
+            stubs=stubs,
+            resume=self.resume,
+            context=self.context,
+        )

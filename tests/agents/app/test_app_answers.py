@@ -167,3 +167,16 @@ def test_a_conversation_keeps_its_roles_or_becomes_a_transcript(build, options, 
     model = ScriptedModel(["Here."])
     decide(App("a", lambda m, s: build(m), model, **options), task=TALK)
     assert [(message.type, message.text) for message in model.conversations[0]] == sent
+
+
+@pytest.mark.parametrize(
+    ("said", "invalid", "score"), [("Lima", 0, 1), ("Quito", 0, 0), ("La Paz", 0, 0), ("It is Lima.", 1, 0)]
+)
+def test_a_right_answer_among_other_words_is_not_called_wrong(said, invalid, score):
+    model = ScriptedModel(lambda prompt: [] if "Which skills" in prompt else said)
+    app, task = (
+        App("a", lambda m, s: m, model, skills=[SKILL]),
+        Task(id="t", question="Where?", answer="Lima"),
+    )
+    correct = audit(app, [task], conditions=["correct"], repeats=1).conditions["correct"]
+    assert (correct.invalid, correct.accuracy.value) == (invalid, score)

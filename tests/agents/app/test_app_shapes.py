@@ -76,7 +76,7 @@ def test_structured_output_is_the_answer_and_is_shown_in_attribution():
 
     model = ScriptedModel(lambda prompt: [] if "Which skills" in prompt else calling("Room", answer="red"))
     app = App("a", lambda m, s: m.with_structured_output(Room), model, skills=[SKILL])
-    report = audit(app, TASKS[:1], conditions=["none", "correct"], repeats=1)
+    report = audit(app, TASKS[:1], conditions=["none", "correct"], repeats=1, control=False)
     assert [trial.answer for trial in report.trials] == ["red", "red"]
     assert model.conversations[-1][1].text == RED
 
