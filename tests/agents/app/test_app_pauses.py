@@ -1,3 +1,4 @@
+import json
 from dataclasses import dataclass
 
 import pytest
@@ -9,11 +10,12 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
 from secondguess import App, InputError
 from secondguess.testing import ScriptedModel
-from tests.support.apps import calling, decide
+from tests.support.apps import SKILL, calling, decide
 
 
 def reviewed(model, review=lambda: "blue", **options):
@@ -166,3 +168,27 @@ def test_the_callbacks_of_the_app_and_of_the_config_both_hear():
         App("a", lambda m, s: create_agent(m).with_config(callbacks=[own]), ScriptedModel(["red"]), **options)
     )
     assert set(heard) == {own, passed}
+
+
+def build_asking(model, skills):
+    return reviewed(model, lambda: f"{get_runtime().context['start']}{ask()}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "told"),
+    [
+        (["--resume", "ed"], 0, ""),
+        (["--resume", '"ed"'], 0, ""),
+        ([], 2, "paused"),
+        (["--resume", "{'type': 'approve'}"], 2, "--resume is not valid JSON"),
+    ],
+)
+def test_the_command_passes_the_reply_and_the_context(flags, status, told, cli, tmp_path):
+    (tmp_path / "tasks.csv").write_text("question,answer\nWhere?,red\n")
+    given = ["--agent", f"{__name__}:build_asking", "--context", '{"start": "r"}', "--tasks", "tasks.csv"]
+    small = ["--conditions", "correct", "--no-control", "--json"]
+    code, out, err = cli(
+        "audit", App.folder([SKILL]) / "rooms", *given, *small, *flags, model=ScriptedModel(lambda prompt: [])
+    )
+    assert (code, told in err) == (status, True)
+    assert status or {trial["answer"] for trial in json.loads(out)["trials"]} == {"red"}
