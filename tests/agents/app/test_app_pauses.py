@@ -191,4 +191,4 @@ def test_the_command_passes_the_reply_and_the_context(flags, status, told, cli, 
         "audit", App.folder([SKILL]) / "rooms", *given, *small, *flags, model=ScriptedModel(lambda prompt: [])
     )
     assert (code, told in err) == (status, True)
-    assert status or {trial["answer"] for trial in json.loads(out)["trials"]} == {"red"}
+    assert status or json.loads(out)["conditions"]["correct"]["accuracy"]["value"] == 1
