@@ -46,7 +46,9 @@ class Mind:
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
         earlier = [message.model_dump() for message in self.conversation if message.role != "system"]
-        messages = [system(self._briefing()), *earlier, question(prompt, action, reason)]
+        # Stored runs of hosted models with the user's own tools were asked without this reminder.
+        remind = self._offered != self.tools or bool(self.tools and self.model.is_local)
+        messages = [system(self._briefing()), *earlier, question(prompt, action, reason, remind)]
         if not self._offered:
             return await ask(self.scope, self.model, messages, action, reason=reason)
         request = Request(self.model, messages, action.schema(), reason)

@@ -25,11 +25,14 @@ _DECODER = json.JSONDecoder(strict=False)
 _MOST_BROKEN = 200  # each failed decode reads the whole text, so their number is bounded
 
 
-def request(action: ActionSpace, reason: bool = False) -> str:
-    """The words that ask for an answer."""
+def request(action: ActionSpace, reason: bool = False, tools_first: bool = False) -> str:
+    """The words that ask for an answer. Without `tools_first`, a small model answers before it looks."""
+    first = "If you need a tool, call it first." if tools_first else ""
     if action.schema() is None:
-        return ""
+        return first
     opening = "End your reply with" if reason else "Reply with only"
+    if tools_first:
+        opening = f"{first} Once you have what you need, {opening[0].lower()}{opening[1:]}"
     return f'{opening} one JSON object, {{"answer": VALUE}}, where VALUE is {action.describe()}'
 
 

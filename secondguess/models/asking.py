@@ -15,9 +15,9 @@ from secondguess.traces.records import Call, Message
 REPAIR = "Your reply could not be read: {why}. Give the same answer again, complete and in the right form."
 
 
-def question(text: str, action: ActionSpace, reason: bool = False) -> Message:
+def question(text: str, action: ActionSpace, reason: bool = False, tools_first: bool = False) -> Message:
     """A user message that ends by saying what the answer may be."""
-    return user("\n\n".join(filter(None, [text, answers.request(action, reason)])))
+    return user("\n\n".join(filter(None, [text, answers.request(action, reason, tools_first)])))
 
 
 async def ask(

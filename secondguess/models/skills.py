@@ -15,7 +15,14 @@ SKILL = '<skill name="{name}">\n{text}\n</skill>'
 FILE = '<file path="{path}">\n{text}\n</file>'
 FILES = f"Files of this skill, which you can read with {READ_SKILL}:"
 BINARY = "Binary files of this skill, which cannot be read:"
-UNOPENED = f"If this skill applies, read its instructions with {READ_SKILL} before you answer."
+UNOPENED = f"If this skill applies, read its {MAIN_FILE} with {READ_SKILL} before you answer."
+_ABOUT = "Read a file of one of your skills. `skill` is the skill's name, and `path` the file's."
+# The path may be left out, but a small model that is told so leaves it out, reads SKILL.md again and guesses.
+_ARGUMENTS = {
+    "type": "object",
+    "properties": {"skill": {"type": "string"}, "path": {"type": "string"}},
+    "required": ["skill", "path"],
+}
 _VERSION = "secondguess_skills"
 
 
@@ -58,19 +65,22 @@ def skill_tools(skills: Sequence[Skill]) -> tuple[BaseTool, ...]:
     if not any(map(has_more, skills)):
         return ()
 
-    async def aread(skill: str, path: str = MAIN_FILE) -> str:
-        return read(skill, path)
+    def read(skill: object = "", path: object = None, **unknown: object) -> str:
+        return _find(skills, str(skill), str(path or MAIN_FILE))[2]
 
-    def read(skill: str, path: str = MAIN_FILE) -> str:
-        return _find(skills, skill, path)[2]
+    async def aread(**arguments: object) -> str:
+        return read(**arguments)
 
-    about = (
-        f"Read a file of one of your skills. `skill` is the skill's name. {MAIN_FILE} has its instructions."
-    )
     version = [[skill.name, skill.digest, skill.preload] for skill in skills]
     return (
         StructuredTool.from_function(
-            read, aread, READ_SKILL, about, handle_tool_error=True, metadata={_VERSION: version}
+            read,
+            aread,
+            READ_SKILL,
+            _ABOUT,
+            args_schema=_ARGUMENTS,
+            handle_tool_error=True,
+            metadata={_VERSION: version},
         ),
     )
 
@@ -110,7 +120,7 @@ def reading_notes(skills: Sequence[Skill], tool_calls: Iterable[Mapping[str, Any
     """
     read: dict[str, set[str]] = {skill.name: set() for skill in skills}
     for call in tool_calls:
-        name, path = call["args"].get("skill"), call["args"].get("path", MAIN_FILE)
+        name, path = call["args"].get("skill"), call["args"].get("path") or MAIN_FILE
         if call["name"] == READ_SKILL and isinstance(name, str) and isinstance(path, str):
             try:
                 name, path, _ = _find(skills, name, path)
