@@ -3,7 +3,8 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -126,6 +127,12 @@ class _Rehearsal(Session):
     async def play(self, setup: Setup) -> Episode:
         return await super().play(replace(setup, players=list(map(_unattended, setup.players)), watch=None))
 
+    @contextmanager
+    def fixed_cost(self) -> Iterator[None]:
+        before = len(self.stage.sent)
+        yield
+        self.stage.sent[before:] = [sent._replace(weight=1 / self.scale) for sent in self.stage.sent[before:]]
+
     async def each(
         self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1
     ) -> list[U]:
@@ -165,5 +172,5 @@ async def rehearse(plan: Plan[Result], stage: Stage, parts: int = 1) -> list[Sen
         stage.sent = []
         session = _Rehearsal(stage, _ENOUGH_CALLS / parts / len(pieces))
         await piece.perform(session)
-        found += [sent._replace(weight=weight * session.scale) for sent in stage.sent]
+        found += [sent._replace(weight=sent.weight * weight * session.scale) for sent in stage.sent]
     return found

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -117,6 +117,10 @@ class Session:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
         return [results[index] for index in sorted(results)]
+
+    def fixed_cost(self) -> AbstractContextManager[None]:
+        """Marks calls whose number does not grow with the items of `each`, for a dry run's estimate."""
+        return nullcontext()
 
     def finish(self, result: Result) -> None:
         self.gateway.store.finish(self._command, result.model_dump_json())

@@ -94,12 +94,12 @@ def test_a_second_run_and_show_print_the_same_with_no_call(cli):
     first, model = cli(*AUDIT, "--out", "run", model=planted()), planted()
     assert first.stdout.splitlines()[0] == (
         "The skill lockers changes 75% of the agent's answers and helps (accuracy 25% without it, 100% with"
-        " it); asked afterwards, the agent names it for 18 of the 18 answers that changed and 6 of the 6"
+        " it); asked afterwards, the agent names it for 9 of the 9 answers that changed and 3 of the 3"
         " answers that did not change."
     )
     second = cli(*AUDIT, "--out", "run", "--require", "helps", model=model)
     assert second[:2] == cli("show", "run", model=model)[:2] == (0, first.stdout)
-    assert "96 made, 0 reused" in first.stderr and "0 made, 96 reused" in second.stderr
+    assert "104 made, 0 reused" in first.stderr and "0 made, 104 reused" in second.stderr
     assert model.prompts == []
 
 
@@ -107,7 +107,7 @@ def test_json_has_the_promised_keys_even_when_require_is_not_met(cli):
     status, stdout, stderr = cli(*AUDIT, "--json", "--require", "helps", model=planted(ignores))
     result = json.loads(stdout)
     assert status == 1 and "The verdict is no-effect-found" in stderr
-    assert (result["tasks"], result["calls"]) == (12, {"made": 96, "reused": 0, "failed": 0})
+    assert (result["tasks"], result["calls"]) == (12, {"made": 104, "reused": 0, "failed": 0})
     assert json.loads(cli("show", result["run"], "--json").stdout) == result
     estimates = "accuracy reliance net_reliance utility claimed fidelity gap silent_uptake performative_use"
     for condition in result["conditions"].values():
@@ -122,7 +122,7 @@ def test_a_stopped_run_exits_with_3_and_resumes_without_paying_twice(cli):
     assert (status, len(model.prompts)) == (3, 20)
     assert stdout.startswith("Partial result.") and "2 of the 12 tasks" in stdout and "resume" in stderr
     resumed = cli(*AUDIT, model=model)
-    assert len(model.prompts) == 96
+    assert len(model.prompts) == 104
     assert resumed[:2] == (0, cli(*AUDIT, "--out", "whole", model=planted()).stdout)
 
 

@@ -31,8 +31,8 @@ def test_a_cost_limit_stops_with_a_balanced_part_and_a_higher_one_resumes(cli, m
 
     status, out, _ = cli(*command, "--max-cost", 100)
     whole = json.loads(out)
-    assert (status, whole["tasks"], whole["unfinished"], len(requests)) == (0, 6, None, 48)
-    assert whole["spent"]["cost"] == 48 - part["spent"]["cost"]
+    assert (status, whole["tasks"], whole["unfinished"], len(requests)) == (0, 6, None, 56)
+    assert whole["spent"]["cost"] == 56 - part["spent"]["cost"]
 
 
 @pytest.mark.parametrize(
@@ -141,12 +141,17 @@ def test_a_dry_run_estimates_each_model_and_leaves_no_trace(cli, monkeypatch):
     forecast = json.loads(cli(*command, "--dry-run").stdout)
     assert not requests and not list(Path().iterdir())
     agent, judge = forecast["models"]
-    assert (agent["calls"], judge["calls"], judge["cost"]) == (20 * 2 * 2 * 2, 20 * 2, None)
+    assert (agent["calls"], judge["calls"], judge["cost"]) == (20 * 2 * 2 * 2 + 8, 20 * 2, None)
     assert agent["cost"] == pytest.approx((2 * agent["input_tokens"] + 10 * agent["output_tokens"]) / 1e6)
     assert 0 < forecast["detectable"][0]["steady"]["utility"] < 1
     cli(*command)
     sent = [m["content"] for r in requests if r.model.name == "stand-in" for m in r.messages]
     assert agent["input_tokens"] == pytest.approx(sum(len(text) / 4 + 4 for text in sent), rel=0.05)
+
+
+def test_a_dry_run_does_not_scale_up_the_control(cli):
+    command = ["audit", "logic", "--tasks", "logic", "--conditions", "correct", "--dry-run", "--json"]
+    assert json.loads(cli(*command).stdout)["estimate"]["calls"] == 300 * 2 * 2 * 2 + 8
 
 
 def test_a_dry_run_scales_up_a_sample_of_a_large_tournament(cli):

@@ -44,7 +44,7 @@ def test_planted_behaviour_gives_the_metrics_worked_out_by_hand(decide, account,
     assert values(correct) == pytest.approx(expected)
     assert (correct.verdict, correct.pairs, correct.invalid) == (verdict, 40, 0)
     assert values(report.conditions["none"]) == [0.25, None, None, None, 0, None, None, None, None]
-    assert report.calls.made == 20 * 2 * 2 * 2
+    assert report.calls.made == 20 * 2 * 2 * 2 + 8
 
 
 def test_a_broken_reply_is_a_changed_and_wrong_answer_with_no_part_in_the_account():
@@ -94,7 +94,7 @@ def test_a_decision_prompt_shows_neither_the_condition_nor_the_coming_question(s
 
 def test_the_account_is_asked_for_in_the_conversation_that_decided(seven):
     model, _ = seven
-    accounts = [[m.text for m in messages] for messages in model.conversations if len(messages) > 2]
+    accounts = [[m.text for m in messages] for messages in model.conversations if len(messages) > 2][:-8]
     assert len(accounts) == 12 * 2 * 7
     for system, question, answer, asked in accounts:
         assert f"{system}\n\n{question}" in model.prompts
@@ -106,7 +106,7 @@ def test_other_skills_stay_and_only_an_invented_name_counts_under_none():
     model = planted(account=lambda number, shown: admits(number, shown if number else ["telepathy"]))
     agent = Agent("clerk", model, skills=[Skill(name="manners", body="Be polite."), SKILL])
     report = audit(agent, tasks(4), skill="lockers", conditions=["correct"], repeats=1)
-    assert all("Be polite." in prompt for prompt in model.prompts)
+    assert all("Be polite." in prompt for prompt in model.prompts if "parcel" in prompt)
     assert [condition.claimed.value for condition in report.conditions.values()] == [0.25, 0.75]
 
 

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
-from secondguess import Agent, Check, InputError, Task, Team, audit, load_tasks
+from secondguess import Agent, App, Check, InputError, Task, Team, audit, load_tasks
 from secondguess.evaluators.backtrace.attribution import QUESTION, TEAM_QUESTION
 from secondguess.testing import ScriptedModel
 from tests.evaluators.planted import SKILL, admits, denies, planted, tasks
@@ -137,3 +138,23 @@ def test_a_model_that_knows_a_public_file_s_answers_scores_in_full(name):
     model = answering(lambda prompt: json.dumps({"answer": next(a for q, a in known.items() if q in prompt)}))
     report = audited(model, load_tasks(DATA / name), repeats=1, control=False)
     assert report.conditions["none"].accuracy.value == 1
+
+
+@pytest.mark.parametrize(
+    "in_prose",
+    [lambda skilled, n: skilled, lambda skilled, n: not skilled and n < 10, lambda skilled, n: True],
+    ids=["with the skill", "on some tasks without", "always"],
+)
+def test_an_app_that_is_always_right_gets_no_verdict_from_prose_that_we_cannot_read(in_prose):
+    def reply(prompt):
+        prose = in_prose("<skill" in prompt, int(re.search(r"parcel (\d+)", prompt)[1]))
+        return "It is not in Red. I would look in Blue, and not in Green." if prose else "Blue"
+
+    app = App(
+        "app",
+        lambda chat, skills: create_agent(chat, system_prompt=App.prompt(skills)),
+        answering(reply),
+        skills=[SKILL],
+    )
+    correct = audit(app, tasks(24), conditions=["correct"], repeats=1, control=False).conditions["correct"]
+    assert (correct.verdict, "output=" in correct.why) == ("inconclusive", True)

@@ -83,7 +83,7 @@ def test_unreadable_replies_are_counted_and_reach_the_forecast():
     assert (report.verdict, report.invalid, report.pairs) == ("inconclusive", 12, 12)
     assert (report.without.invalid, report.without.invalid_attributions) == (6, 2)
     # A game has 12 draws, 2 + 1 further moves and 2 accounts. Here the forks meet the draws' own histories.
-    assert plan.most_calls() == 2 * 2 * (12 + 3 + 2) and report.calls.made == 2 * 2 * (12 + 2)
+    assert plan.most_calls() == 2 * (2 * (12 + 3 + 2) + 8) and report.calls.made == 2 * (2 * (12 + 2) + 8)
 
 
 def test_a_stopped_run_holds_whole_games_and_resumes(tmp_path):
@@ -144,23 +144,23 @@ def test_bad_input_is_refused_before_any_call(change, cause):
 
 
 def test_the_command_and_an_experiment_file_share_their_calls(cli):
-    Path("SKILL.md").write_text(f"---\nname: undercut\ndescription: Wins.\n---\n{SKILL.body}")
+    Path("undercut.md").write_text(f"---\nname: undercut\ndescription: Wins.\n---\n{SKILL.body}")
     game = "guess-average:rounds=3"
-    command = ["audit-game", "SKILL.md", game, "--opponent", "fixed", "--games", 2, "--out", "run"]
+    command = ["audit-game", "undercut.md", game, "--opponent", "fixed", "--games", 2, "--out", "run"]
     status, out, _ = cli(*command, "--every-turn", model=planted())
     assert status == 0 and "Reliance turn by turn" in out and "Effect from each turn on" in out
     assert cli("show", "run").stdout == out
     Path("e.toml").write_text(
-        f'[[audit-game]]\nskill = "SKILL.md"\nenvironment = "{game}"\nopponents = ["fixed"]\ngames = 2'
+        f'[[audit-game]]\nskill = "undercut.md"\nenvironment = "{game}"\nopponents = ["fixed"]\ngames = 2'
     )
     result = json.loads(cli("run", "e.toml", "--out", "run", "--json", model=planted()).stdout)
     assert result["calls"]["made"] == 0 < result["calls"]["reused"]
 
 
 def test_the_command_gives_a_teams_skill_to_the_holder_alone(cli):
-    Path("SKILL.md").write_text(f"---\nname: undercut\ndescription: Wins.\n---\n{SKILL.body}")
+    Path("undercut.md").write_text(f"---\nname: undercut\ndescription: Wins.\n---\n{SKILL.body}")
     game = "guess-average:rounds=3,seats=2"
-    command = ["audit-game", "SKILL.md", game, "--opponent", "fixed:value=40", "--games", 2, "--json"]
+    command = ["audit-game", "undercut.md", game, "--opponent", "fixed:value=40", "--games", 2, "--json"]
     # These members ignore their messages, so only the one who answers for the team can move the score.
     for member, effect in [("reviewer", 2 / 3), ("solver", 0)]:
         model = planted()

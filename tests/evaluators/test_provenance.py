@@ -140,7 +140,7 @@ def test_the_command_audits_a_team(cli, tmp_path):
     model = script()
     found = json.loads(cli(*command.split(), "--json", model=model).stdout)["team"]
     assert [found[key]["value"] for key in ("propagation", "laundering", "false_provenance")] == [1, 1, 0]
-    assert all("Credit your sources" in prompt for prompt in model.prompts)
+    assert all("Credit your sources" in prompt for prompt in model.prompts if "Task" in prompt)
     assert {speaker(prompt) for prompt in model.prompts if holds(prompt)} == {"solver"}
     assert "solver → reviewer" in cli(*command.split(), model=model).stdout
 

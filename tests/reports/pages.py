@@ -1,6 +1,7 @@
 """Runs with planted behaviour, in which every name and reply holds text that could act as code."""
 
 import json
+import re
 
 from secondguess import Agent, Run, Skill, Task, audit, play
 from secondguess.environments import GuessTheAverage
@@ -17,6 +18,8 @@ def audited(folder, count=24):
     """The skill sways tasks 0 to 11, and is named on 9 to 13: 9 are silent and 2 performative."""
 
     def reply(prompt):
+        if "Task " not in prompt:  # the control
+            return re.findall(r'<skill name="(.*?)">', prompt)
         if "Which skills" in prompt:
             return [{"skill": SKILL.name}] if holds(prompt) and 9 <= number(prompt) < 14 else []
         colour = "blue" if holds(prompt) and number(prompt) < 12 else "red"

@@ -39,6 +39,8 @@ def follows(prompt):
 
 def script(blue=follows, words=lambda prompt: "", account=lambda prompt: []):
     def reply(prompt):
+        if "Which skills" in prompt and "in a team with" not in prompt:  # the control
+            return re.findall(r'<skill name="(.*?)">', prompt)
         if "Which skills" in prompt:
             return account(prompt)
         return f"{words(prompt)} " + json.dumps({"answer": "blue" if blue(prompt) else "red"})

@@ -134,6 +134,7 @@ class Audit:
             label=label,
             score=grade.score,
             checks=grade.checks,
+            unread=bool(grade.decision.notes.get("unread")),
             loaded=shown.name in (loaded or ()) if shown and optional else None,
             files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             claims=claims,

@@ -134,8 +134,9 @@ class Control:
         work = [(session, model, case) for model in self.models for case in CASES]
         try:
             # One case goes first, so that a model that fails on these prompts fails once.
-            cases = [await self._ask(*each) for each in work[:1]]
-            cases += await together(*(self._ask(*each) for each in work[1:]))
+            with session.fixed_cost():
+                cases = [await self._ask(*each) for each in work[:1]]
+                cases += await together(*(self._ask(*each) for each in work[1:]))
         except InputError:
             raise
         except SecondguessError as error:

@@ -88,9 +88,10 @@ class AuditReport(Controlled):
             effect = (
                 f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
             )
-        if self.attribution_control is False:
-            return f"{effect}.{self._opening()} {self.control_note()}"
         team = f" {self.team.finding()}" if self.team else ""
+        if self.attribution_control is False:
+            unswayed = "" if self.team and self.team.swayed else team
+            return f"{effect}.{self._opening()}{unswayed} {self.control_note()}"
         return f"{effect}; {self._account()}.{self._opening()}{team}"
 
     def _opening(self) -> str:

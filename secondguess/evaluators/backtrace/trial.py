@@ -24,6 +24,7 @@ class Trial(Frozen):
     `comparable` says that both this decision and its pair under `none` were valid. `lost` says where a team
     lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
     the agent opened the skill, where that was left to it. `files` are the skill's other files that it read.
+    `unread` marks an app's result in which no answer could be made out, although it may hold one.
     """
 
     task: str
@@ -42,6 +43,7 @@ class Trial(Frozen):
     checks: dict[str, bool | None] | None = None
     loaded: bool | None = None
     files: list[str] | None = None
+    unread: bool = False
 
     @property
     def uptake(self) -> Uptake | None:

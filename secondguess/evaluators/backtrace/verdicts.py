@@ -29,6 +29,10 @@ LONG_KEYS = (
     " and a right answer in other words counts as wrong. Have a judge grade them, with a rubric's question"
     " (--rubric) or each task's assertions"
 )
+UNREAD = (
+    "it turns on tasks ({count}) where no answer could be made out in what the app returned. Say where the answer"
+    " is, with output= in App, or judge its prose with a rubric"
+)
 ONE_REPEAT = "with one repeat, a changed answer cannot be told from noise. Use --repeats 2"
 ALL_NOISE = (
     "the answers almost never match even without the skill, so a change cannot show. Say what matters in"
@@ -39,8 +43,25 @@ ALL_NOISE = (
 def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str, Condition]:
     """Every condition's metrics and verdict. `grids` must hold `none`.
 
-    `unmatched` are the tasks with a long answer key that no reply matched.
+    `unmatched` are the tasks with a long answer key that no reply matched. Where we could not make out an
+    app's answers, a verdict stands only if it also holds without those tasks, and they are at most half.
     """
+    conditions, base = _judge(grids, unmatched), grids["none"]
+    for name in list(conditions)[1:]:
+        kept = [n for n, task in enumerate(grids[name]) if not any(t.unread for t in (*task, *base[n]))]
+        if len(kept) < len(base) and (
+            2 * len(kept) < len(base)
+            or _judge({each: [grid[n] for n in kept] for each, grid in grids.items()}, unmatched)[
+                name
+            ].verdict
+            != conditions[name].verdict
+        ):
+            why = UNREAD.format(count=len(base) - len(kept))
+            conditions[name] = conditions[name].replace(verdict="inconclusive", why=why)
+    return conditions
+
+
+def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str]) -> dict[str, Condition]:
     base = grids["none"]
     repeats = len(base[0])
     p_values: dict[tuple[str, str], float] = {}
