@@ -116,6 +116,8 @@ class Writing:
     def _choose(self, logits: torch.Tensor) -> None:
         """With no free text, the first token decides between a tool call and the answer."""
         markers = {tokens[0]: marker for marker, tokens in self._markers.items()}
+        # A model may leave out the marker, and start on its list of calls.
+        markers.setdefault(self._vocabulary.tokenize_str('[{"')[0], next(iter(self._markers)))
         answers = {self._vocabulary.tokenize_str(start)[0] for start in (OPENING, "{", "```")}
         tokens = sorted({*markers, *answers})
         token = tokens[self._draw(logits[tokens])]
