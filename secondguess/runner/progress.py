@@ -105,7 +105,7 @@ class Progress:
         if len(batch.finished) >= batch.items:
             return counts
         # An unfinished batch has at least one call to come.
-        total = batch.calls(ended + max(1, sum(calls for calls, _ in engines)))
+        total = max(ended + 1, batch.calls(ended + sum(calls for calls, _ in engines)))
         share = f"{min(99, math.floor(100 * (ended + partly) / total))}%"
         if working < _WARM_UP_SECONDS or made + partly < 1:
             return f"{share}, {counts}"

@@ -24,6 +24,7 @@ def begun(most_calls):
 
 def test_it_moves_before_any_call_has_ended():
     progress, ledger = begun(most_calls=200)
+    progress._batch.started = 10
     activity.in_flight[0] = 50, 20.0
     assert progress.line(5) == "20%, 0 of 10 tasks, 0 calls made, 0 reused"
     assert progress.line(30) == "20%, about 2:00 left, 0 of 10 tasks, 0 calls made, 0 reused"
