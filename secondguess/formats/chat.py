@@ -21,7 +21,8 @@ def read_messages(value: object) -> list[ChatMessage] | None:
     items = from_cell(value)
     if not (isinstance(items, list) and items and all("role" in as_dict(item) for item in items)):
         return None
-    return [_message(as_dict(item)) for item in items]
+    messages = [_message(as_dict(item)) for item in items]
+    return [message for message in messages if message is not None] or None
 
 
 def split_question(messages: list[ChatMessage]) -> tuple[list[ChatMessage], str]:
@@ -32,7 +33,8 @@ def split_question(messages: list[ChatMessage]) -> tuple[list[ChatMessage], str]
     return messages[:last] + messages[last + 1 :], messages[last].content
 
 
-def _message(members: dict[str, object]) -> ChatMessage:
+def _message(members: dict[str, object]) -> ChatMessage | None:
+    """None for an empty system message, which templates leave behind."""
     role = as_text(members["role"], "role").lower()
     if role not in _ROLES or members.get("tool_calls"):
         cause = "tool calls" if role in _ROLES else f"the role {shorten(role, 20)!r}"
@@ -40,6 +42,8 @@ def _message(members: dict[str, object]) -> ChatMessage:
     content = members.get("content")
     parts = [as_dict(part).get("text", part) for part in content] if isinstance(content, list) else [content]
     text = "\n\n".join(as_text(part, "content of a message") for part in parts)
+    if not text and _ROLES[role] == "system" and "content" in members:
+        return None
     if not text:
         raise InputError(f"a message of the {role} has no 'content'.")
     return ChatMessage(role=_ROLES[role], content=text)

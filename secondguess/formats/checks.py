@@ -74,6 +74,10 @@ def promptfoo_check(value: object, variables: Mapping[str, str]) -> Check:
     return Check(name, pattern=f"(?i){pattern}" if positive == "icontains" else pattern, expect=expect)
 
 
+def looks_like_check(text: str) -> bool:
+    return text.removeprefix("not-").startswith(tuple(f"{kind}:" for kind in _KINDS))
+
+
 def tool_check(tool: object, arguments: object) -> Check:
     name = as_text(tool, "tool")
     return Check(f"calls {name}", tool=name, arguments=read_arguments(arguments))

@@ -67,6 +67,7 @@ def read_tasks(
     layout, attachments = layout_of(records, source, columns), Attachments(source)
     drafts: dict[str, _Draft] = {}
     unused, variables = dict.fromkeys(records.other_keys), dict[str, str]()
+    answer_name = None
     for record in records.items:
         with located(source, records.header or record.place):
             fields = fields_of(record, layout)
@@ -83,10 +84,12 @@ def read_tasks(
             if first := drafts.get(draft.task.id):
                 raise InputError(f"duplicate id {shorten(draft.task.id, 40)!r}, first at {first.task.place}.")
         drafts[draft.task.id] = draft
+        answer_name = fields.names.get("answer", answer_name)
         unused.update((name.strip(), None) for name, value in fields.unused if not is_empty(value))
         variables.update(shown if len(shown) > 1 or "question" in fields.values else {})
     tasks = _answered(list(drafts.values()), source, answer_is)
     attachments.warn()
+    _warn_of_odd_answers(tasks, source, answer_name)
     if variables:
         warnings.warn(
             f"{source}: with no prompt template, each task shows these variables by name: {listed(variables)}. "
@@ -99,6 +102,22 @@ def read_tasks(
             stacklevel=3,
         )
     return tasks
+
+
+def _warn_of_odd_answers(tasks: Sequence[TaskRecord], source: str, answer_name: str | None) -> None:
+    if answer_name and not any(
+        task.answer or task.checks or task.should_trigger is not None for task in tasks
+    ):
+        # A workbook that a program wrote holds its formulas without their values.
+        warnings.warn(
+            f"{source}: {answer_name!r} is empty throughout, so no task has an answer.", stacklevel=4
+        )
+    if odd := next((task for task in tasks if checks.looks_like_check(task.answer or "")), None):
+        warnings.warn(
+            f"{source}, {odd.place}: {shorten(odd.answer or '', 40)!r} is read as an exact answer. "
+            "If it is one of promptfoo's checks, name its column __expected.",
+            stacklevel=4,
+        )
 
 
 def _take_variables(fields: Fields) -> dict[str, str]:

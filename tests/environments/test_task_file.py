@@ -101,7 +101,7 @@ def test_json_numbers_and_booleans_stay_as_written(tmp_path, answer):
 
 
 FAULTS = [
-    ("t.csv", "text,answer\nQ,1", ", line 1: no 'question' column .* Found: 'text', 'answer'"),
+    ("t.csv", "text,answer\nQ,1", ", line 1: no 'question' column.* Found: 'text', 'answer'"),
     ("t.csv", "text,kind\nQ,sum\nR,problem\nS,sum", ", line 1: no 'question' column"),
     ("t.csv", "Quiz\n\ninput,Prompt\nQ,R", ", line 3: the columns 'input' and 'Prompt' both mean"),
     (

@@ -182,7 +182,8 @@ def test_promptfoo_cells_become_checks():
 
 
 def test_promptfoo_variables_and_numbered_expectations(load):
-    text = "language,text,__expected1,__expected2,__expected3\nFrench,Hi,not-contains: {{text}}?,llm-rubric: Polite,Note: x"
+    text = "language,text,__expected1,__expected2,__expected3\n"
+    text += "French,Hi,not-contains: {{text}}?,llm-rubric: Polite,Note: x"
     [task] = one_warning("variables by name: 'language', 'text'", lambda: load(text))
     assert task.prompt == "language: French\ntext: Hi"
     absent, judged, bare = task.checks
@@ -190,8 +191,21 @@ def test_promptfoo_variables_and_numbered_expectations(load):
     assert judged.question.endswith("?\nPolite")
 
 
+@pytest.mark.parametrize(
+    ("cell", "warning"),
+    [("icontains: tin", "name its column __expected"), ("", "'Expected' is empty throughout")],
+)
+def test_an_answer_column_that_cannot_be_meant_as_read_is_pointed_out(load, cell, warning):
+    one_warning(warning, lambda: load(f"question,Expected\nQ,{cell}"))
+
+
+def test_an_empty_system_message_is_left_out(load):
+    [task] = load([{"input": [{"role": "system", "content": ""}, {"role": "user", "content": "Q"}]}])
+    assert task == Task(id="1", question="Q")
+
+
 def test_promptfoo_tests_in_yaml(load):
-    [task] = load("tests:\n- vars: {topic: Why?}\n  assert:\n  - {type: equals, value: 4}", "t.yaml")
+    [task] = load("tests:\n- vars: {topic: 'Why?'}\n  assert:\n  - {type: equals, value: 4}", "t.yaml")
     assert (task.question, task.checks[0].equals) == ("Why?", "4")
 
 
@@ -343,21 +357,22 @@ def test_the_public_files_give_their_answers():
 
 
 @needs_data
-@pytest.mark.filterwarnings("ignore:.*(Not attached|unused columns)")
 @pytest.mark.parametrize(
     "name", ["tasks/flink-udf-evals.json", "skill_folders/diataxis-docs/evals/evals.json"]
 )
 def test_published_evals_give_their_prompts_and_checks(name):
     written = json.loads((DATA / name).read_bytes())["evals"]
-    for task, entry in zip(load_tasks(DATA / name), written, strict=True):
+    with warnings.catch_warnings(action="ignore"):
+        tasks = load_tasks(DATA / name)
+    for task, entry in zip(tasks, written, strict=True):
         assert (task.id, task.prompt, task.answer) == (str(entry["id"]), entry["prompt"], None)
         statements = [check.question.partition("\n")[2] for check in task.checks]
         assert statements == entry.get("assertions", [entry["expected_output"]])
 
 
-NAMES = st.sampled_from(
-    ["input", "instruction", "history", "choices", "A", "B", "ideal", "label", "tool", "arguments", "__expected", "assert", "assertions", "files", "expected_output", "should_trigger", "vars", "role", "content", "text", "type", "value", "stem", "evals"]
-)
+WORDS = """input instruction history choices A B ideal label tool arguments __expected assert assertions files
+expected_output should_trigger vars role content text type value stem evals"""
+NAMES = st.sampled_from(WORDS.split())
 SCALARS = (
     st.none()
     | st.integers(0, 3)
