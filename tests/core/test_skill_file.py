@@ -1,6 +1,6 @@
 import hashlib
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -34,7 +34,8 @@ def test_a_folder_and_its_file_give_the_same_skill(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_a_skill_saved_on_windows_reads_the_same(tmp_path, encoding):
     path = write(tmp_path, CLEAN.replace("\n", "\r\n"), encoding=encoding)
-    assert read_skill(path) == ("haggle", "Bargains at a café.", BODY)
+    with pytest.warns(UserWarning, match="a guess") if encoding == "cp1252" else nullcontext():
+        assert read_skill(path) == ("haggle", "Bargains at a café.", BODY)
 
 
 @pytest.mark.parametrize(
