@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 demo: .venv/installed-demo
 	@$(BIN)/secondguess audit examples/stockroom --tasks examples/stockroom.csv \
-		--variants examples/stockroom/variants --out runs/demo
+		--conditions correct --out runs/demo
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
@@ -38,7 +38,7 @@ lint: .venv/installed-dev
 
 .venv/installed-demo: pyproject.toml constraints.txt
 	@echo "The demo downloads, once: PyTorch and other packages into .venv (about 1.5 GB on disk, or 6 GB where"
-	@echo "PyTorch comes with CUDA), and the model SmolLM2-1.7B-Instruct (3.4 GB) into the Hugging Face cache."
+	@echo "PyTorch comes with CUDA), and the model granite-3.3-2b-instruct (5 GB) into the Hugging Face cache."
 	@$(MAKE) --no-print-directory .venv/created
 	$(PIP) -c constraints.txt -e '.[local]'
 	@touch $@
