@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 demo: .venv/installed-demo
 	@$(BIN)/secondguess audit examples/stockroom --tasks examples/stockroom.csv \
-		--conditions correct --out runs/demo
+		--limit 12 --conditions correct --repeats 1 --out runs/demo
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
