@@ -14,7 +14,7 @@ class ChainOfThought(Strategy):
     """Reason step by step, then act, in one reply."""
 
     def build(self) -> Graph:
-        return in_order(Thought, self._reason)
+        return in_order(Thought, reason=self._reason)
 
     def calls(self, players: int) -> int:
         return 1

@@ -12,7 +12,7 @@ class Direct(Strategy):
     """Ask for the action."""
 
     def build(self) -> Graph:
-        return in_order(Thought, self._answer)
+        return in_order(Thought, answer=self._answer)
 
     def calls(self, players: int) -> int:
         return 1

@@ -76,9 +76,9 @@ class KLevel(Wrapper):
         graph: Graph = StateGraph(Ladder, context_schema=Mind)
         graph.add_node("next_level", self._next_level)
         graph.add_node("imagine", self._imagine, input_schema=Rung)
-        respond = add_step(graph, self._respond)
+        respond = add_step(graph, self._respond, name="respond")
         if isinstance(self.opponents, MindZero):
-            graph.add_edge(START, add_step(graph, self._track))
+            graph.add_edge(START, add_step(graph, self._track, name="track"))
             graph.add_edge("track", "next_level")
         else:
             graph.add_edge(START, "next_level")

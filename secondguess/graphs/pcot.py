@@ -24,7 +24,7 @@ class PredictiveChainOfThought(Strategy):
     """Predict the others and act, in one reply. With nobody to predict, it is chain of thought."""
 
     def build(self) -> Graph:
-        return in_order(Thought, self._predict_and_act)
+        return in_order(Thought, predict_and_act=self._predict_and_act)
 
     def calls(self, players: int) -> int:
         return 1

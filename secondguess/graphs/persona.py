@@ -24,7 +24,7 @@ class Persona(Wrapper):
             raise InputError(f"A persona's role is text such as 'a careful trader', not {self.role!r}.")
 
     def build(self) -> Graph:
-        return in_order(Thought, self._impersonate)
+        return in_order(Thought, impersonate=self._impersonate)
 
     def calls(self, players: int) -> int | None:
         return self.base_calls(players)

@@ -29,7 +29,7 @@ class Refine(Wrapper):
     """Draft with its base, criticise the draft, and revise it. An unreadable revision is an invalid move."""
 
     def build(self) -> Graph:
-        return in_order(Drafted, self._draft, self._criticise, self._revise)
+        return in_order(Drafted, draft=self._draft, criticise=self._criticise, revise=self._revise)
 
     def calls(self, players: int) -> int | None:
         return self.base_calls(players, plus=2)

@@ -34,7 +34,7 @@ class Reflect(Wrapper):
 
     def build(self) -> Graph:
         graph: Graph = StateGraph(Thought, context_schema=Mind)
-        reflect, act = add_step(graph, self._reflect), add_step(graph, self._act)
+        reflect, act = add_step(graph, self._reflect, name="reflect"), add_step(graph, self._act, name="act")
         graph.add_conditional_edges(START, lambda state: reflect if _has_past(state) else act, [reflect, act])
         graph.add_edge(reflect, act)
         return graph

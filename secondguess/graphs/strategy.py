@@ -93,9 +93,13 @@ async def run_graph(graph: Compiled, state: Any, context: Any, steps: int = MOST
         var_child_runnable_config.reset(token)
 
 
-def add_step(graph: Graph, step: Step) -> str:
-    """Add `step(state, mind)` as a node with its own address and span. Returns the node's name."""
-    name = step.__name__.strip("_")
+def add_step(graph: Graph, step: Step, *, name: str | None = None) -> str:
+    """Add `step(state, mind)` as a node with its own address and span. Returns the node's name.
+
+    The name, by default the function's, is in the key of each call that the step makes. Give it, and the
+    function can be renamed without paying for stored calls again.
+    """
+    name = name or step.__name__.strip("_")
 
     async def node(state: Any, runtime: Runtime[Mind]) -> Mapping[str, Any]:
         with runtime.context.step(name) as mind:
@@ -110,9 +114,10 @@ def add_step(graph: Graph, step: Step) -> str:
     return name
 
 
-def in_order(state: type, *steps: Step) -> Graph:
-    """A graph that runs the steps one after another."""
+def in_order(state: type, *steps: Step, **named: Step) -> Graph:
+    """A graph that runs the steps one after another. A keyword names its step, as in `add_step`."""
     graph: Graph = StateGraph(state, context_schema=Mind)
-    for before, after in pairwise([START, *(add_step(graph, step) for step in steps)]):
+    nodes = [*(add_step(graph, step) for step in steps), *(add_step(graph, named[n], name=n) for n in named)]
+    for before, after in pairwise([START, *nodes]):
         graph.add_edge(before, after)
     return graph

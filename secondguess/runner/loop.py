@@ -16,6 +16,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment, Player, observe, seat_names
 from secondguess.core.results import Usage
+from secondguess.core.stored_names import EPISODE_ID_FIELDS
 from secondguess.core.sync import together
 from secondguess.core.values import fingerprint
 from secondguess.environments.scripted import Scripted
@@ -91,7 +92,9 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
         )
         if setup.debrief:
             episode = episode.replace(debrief=dict(await setup.debrief(episode, scope)))
-        id = fingerprint(episode.model_dump_json(), sorted(scope.trail.calls))[:16]
+        id = fingerprint(episode.model_dump_json(include=set(EPISODE_ID_FIELDS)), sorted(scope.trail.calls))[
+            :16
+        ]
         scope.note({"secondguess.episode": id})
     used = [usage for _, usage in sorted(scope.trail.calls.items())]
     return episode.replace(id=id, spans=scope.trail.spans, usage=sum(used, Usage()))

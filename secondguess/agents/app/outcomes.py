@@ -10,6 +10,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from secondguess.core.stored_names import MOVED_MODULES
 from secondguess.core.values import as_json
 from secondguess.traces.records import Message
 
@@ -90,5 +91,5 @@ def _name(kind: type) -> list[str]:
 
 def _find(name: list[str]) -> object:
     """A record never makes us import anything."""
-    module: object = sys.modules.get(name[0])
+    module: object = sys.modules.get(MOVED_MODULES.get(name[0], name[0]))
     return functools.reduce(lambda found, part: getattr(found, part, None), name[1:], module)

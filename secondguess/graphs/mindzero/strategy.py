@@ -68,7 +68,9 @@ class MindZero(Wrapper):
             )
 
     def build(self) -> Graph:
-        return in_order(Tracking, self._propose, self._weigh, self._update, self._act)
+        return in_order(
+            Tracking, propose=self._propose, weigh=self._weigh, update=self._update, act=self._act
+        )
 
     def calls(self, players: int) -> int | None:
         return self.base_calls(players, plus=self.tracking_calls(players))
@@ -88,7 +90,9 @@ class MindZero(Wrapper):
 
     @cached_property
     def _tracker(self) -> Compiled:
-        return in_order(Tracking, self._propose, self._weigh, self._update).compile(checkpointer=False)
+        return in_order(Tracking, propose=self._propose, weigh=self._weigh, update=self._update).compile(
+            checkpointer=False
+        )
 
     @cached_property
     def _trained(self) -> Proposer | None:
