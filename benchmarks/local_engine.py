@@ -15,13 +15,13 @@ from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging, pipeline
 
 from secondguess import Agent, Model, Observation, Run, Skill, audit, load_tasks, tournament
+from secondguess.core.records import Call
 from secondguess.environments import Choice, GuessTheAverage
 from secondguess.graphs import ChainOfThought
 from secondguess.models.local.loading import best_device
 from secondguess.models.messages import restore
+from secondguess.store.sqlite import Store
 from secondguess.traces.conventions import CALL
-from secondguess.traces.records import Call
-from secondguess.traces.store import Store
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 MODEL = Model("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", settings={"dtype": "float32"})

@@ -22,8 +22,8 @@ def ours(url: str, count: int, folder: str) -> float:
     from secondguess.core.results import Result
     from secondguess.core.sync import wait
     from secondguess.evaluators.scores import final_scores
+    from secondguess.runner.execute import execute
     from secondguess.runner.loop import Setup
-    from secondguess.runner.run import conduct
     from secondguess.runner.session import Session
 
     agent = Agent("clerk", Model("openai:bench", base_url=url))
@@ -39,7 +39,7 @@ def ours(url: str, count: int, folder: str) -> float:
         return Result(kind="benchmark")
 
     start = time.perf_counter()
-    assert wait(conduct(Run(folder, concurrency=CONNECTIONS), work)).calls.made == count
+    assert wait(execute(Run(folder, concurrency=CONNECTIONS), work)).calls.made == count
     return time.perf_counter() - start
 
 

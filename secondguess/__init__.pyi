@@ -1,5 +1,4 @@
 from .agents.agent import Agent as Agent
-from .agents.app import App as App
 from .agents.team import Team as Team
 from .core.check import Check as Check
 from .core.decision import Decision as Decision
@@ -19,5 +18,6 @@ from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
 from .evaluators.tournament.tournament import atournament as atournament
 from .evaluators.tournament.tournament import tournament as tournament
+from .integrations.app import App as App
 from .models.model import Model as Model
-from .runner.run import Run as Run
+from .runtime.run import Run as Run

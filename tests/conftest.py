@@ -26,7 +26,7 @@ def cli(capsys, monkeypatch, tmp_path):
         capsys.readouterr()
         with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
             if model is not None:
-                patch.setattr("secondguess.models.gateway._client", lambda _: model)
+                patch.setattr("secondguess.models.transport.client", lambda _: model)
             main([str(argument) for argument in arguments])
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 

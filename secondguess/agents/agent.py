@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
-from secondguess.agents.alone import decide_alone
-from secondguess.agents.belongings import checked_name, checked_skills, note_skills, swapped
+from secondguess.agents.arguments import checked_name, checked_skills, note_skills, swapped
 from secondguess.agents.node import Action, Node, Others, Update
+from secondguess.agents.standalone import decide_standalone
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation
@@ -23,13 +23,11 @@ from secondguess.graphs.direct import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
 from secondguess.models.model import Model, default_model
-from secondguess.models.scope import Scope
-from secondguess.models.skills import has_more, reading_notes
-from secondguess.models.tool_loop import ROUNDS
-from secondguess.models.tools import Tool, as_tools
-
-if TYPE_CHECKING:
-    from secondguess.runner.run import Run
+from secondguess.runtime.run import Run
+from secondguess.runtime.scope import Scope
+from secondguess.runtime.skills import has_more, reading_notes
+from secondguess.runtime.tool_loop import ROUNDS
+from secondguess.runtime.tools import Tool, as_tools
 
 _DIRECT = Direct()
 
@@ -105,7 +103,7 @@ class Agent:
         seed: int | None = None,
     ) -> tuple[Decision, Memory]:
         """The async twin of `decide`."""
-        return await decide_alone(self, observation, memory, run, seed)
+        return await decide_standalone(self, observation, memory, run, seed)
 
     def decide(
         self,

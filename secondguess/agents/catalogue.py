@@ -10,13 +10,13 @@ from secondguess.core import spec
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation
-from secondguess.core.protocols import Player
 from secondguess.core.skill import Skill
 from secondguess.environments.catalogue import SCRIPTED
 from secondguess.graphs.catalogue import STRATEGIES, build_strategy, make_strategy
 from secondguess.graphs.organisations import ROLES
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
+from secondguess.runtime.player import Player
+from secondguess.runtime.scope import Scope
 
 PLAYERS = {**STRATEGIES, **SCRIPTED, "human": "secondguess.agents.human:Human"}
 

@@ -12,7 +12,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import Unfinished, Unreadable
 from secondguess.core.observation import Observation
 from secondguess.core.plain import plain
-from secondguess.models.scope import Scope
+from secondguess.runtime.scope import Scope
 
 _terminal = threading.Lock()
 

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableLambda
 from pydantic import BaseModel
 
-from secondguess.agents.alone import access_to, decide_alone
+from secondguess.agents.standalone import decide_standalone
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.observation import Observation
-from secondguess.core.protocols import Player
 from secondguess.core.sync import wait
 from secondguess.core.values import as_json
-
-if TYPE_CHECKING:
-    from secondguess.runner.run import Run
+from secondguess.runtime.player import Player
+from secondguess.runtime.run import Run, resources_of
 
 Action = ActionSpace | type[BaseModel]
 Others = Sequence[str] | Mapping[str, Action]
@@ -47,12 +45,14 @@ class Node:
     def runnable(self) -> Runnable[Any, Any]:
         # Wrong options are refused while the graph is built.
         self._view("", ())
-        access_to(self.run)
+        resources_of(self.run)
         return RunnableLambda(lambda state: wait(self._step(state)), self._step, name=self.player.name)
 
     async def _step(self, state: Any) -> dict[str, Any]:
         memory = _field(state, self.memory) if self.memory else None
-        decision, memory = await decide_alone(self.player, self._seen(state), memory, self.run, self.seed)
+        decision, memory = await decide_standalone(
+            self.player, self._seen(state), memory, self.run, self.seed
+        )
         write = (self.update or self._say) if decision.valid else self.on_invalid
         if write is None:
             raise Unreadable(

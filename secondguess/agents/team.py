@@ -10,17 +10,17 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.belongings import checked_name
-from secondguess.agents.turn import take_turn
+from secondguess.agents.arguments import checked_name
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, shorten, unknown
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.graphs import organisations
-from secondguess.graphs.meeting import meet
 from secondguess.graphs.organisations import Organisation, Speech
-from secondguess.models.scope import Scope
+from secondguess.graphs.team_graph import run_team
+from secondguess.runtime.player import take_turn
+from secondguess.runtime.scope import Scope
 
 PLACE = "You are {member}, in a team with {others}. {duty}"
 CITE = "Credit your sources: name any skill that you or a teammate relied on, and who held it."
@@ -110,7 +110,7 @@ class Team:
                 ) from error
             return decision
 
-        said = await meet(self._order, speak)
+        said = await run_team(self._order, speak)
         final = _winner(said, observation.action) if self._order.votes else self._order.speeches[-1].id
         messages = {
             id: {"member": made.author, "text": made.text, "value": to_jsonable_python(made.value)}

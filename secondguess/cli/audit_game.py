@@ -33,7 +33,7 @@ def audit_game(
     control: Control = True,
 ) -> None:
     """Find out if a skill changes an agent's moves in a game, and if it raises the score."""
-    from secondguess.evaluators.backtrace.in_game.job import GameAuditJob
+    from secondguess.evaluators.audit_game_job import GameAuditJob
 
     plan = GameAuditJob(
         skill=skill,

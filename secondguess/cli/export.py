@@ -29,10 +29,10 @@ def export(
 
     With no destination, the traces go to OTEL_EXPORTER_OTLP_ENDPOINT.
     """
+    from secondguess.store.sqlite import Store
     from secondguess.traces import otlp as traces
     from secondguess.traces import settings
     from secondguess.traces.phoenix import Phoenix, annotations
-    from secondguess.traces.store import Store
 
     sending = bool(otlp) or not (phoenix or otlp_json or csv or sotopia)
     if sending and not (otlp or settings.endpoint()):

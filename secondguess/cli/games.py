@@ -79,7 +79,7 @@ def run(
     experiment: Annotated[Path, Argument(metavar="EXPERIMENT.toml")], models: ModelFlags, flags: RunFlags
 ) -> None:
     """Run an experiment file: a grid of models, players, environments and conditions."""
-    from secondguess.evaluators.experiment_file import read_experiment
+    from secondguess.experiments.experiment_file import read_experiment
 
     flags_used = False
 

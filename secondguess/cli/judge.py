@@ -27,7 +27,7 @@ def judge(
     ] = None,
 ) -> None:
     """Score stored or imported SOTOPIA episodes, without playing them again."""
-    from secondguess.evaluators.sotopia.again import plan_judging
+    from secondguess.evaluators.sotopia.rejudge import plan_judging
 
     # The judge is the only model here, so --base-url and --price are meant for it.
     models = replace(models, model=judge or models.model)

@@ -36,13 +36,14 @@ def present(result: Result, as_json: bool) -> None:
 def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> R:
     """Carry out a plan and print its result. `words` name the run's folder, unless the flags do."""
     from secondguess.core.sync import wait
-    from secondguess.models.budget import Budget, models_in
-    from secondguess.runner.run import Run, conduct
+    from secondguess.runner.execute import execute
+    from secondguess.runtime.budget import Budget, models_in
+    from secondguess.runtime.run import Run
 
     if models.price and (used := list(models_in(plan))):
         models.check_prices(used)
     if flags.dry_run:
-        from secondguess.evaluators.forecast import forecast
+        from secondguess.experiments.forecast import forecast
 
         Budget(max_cost=flags.max_cost).check_all(plan)
         present(wait(forecast(plan)), flags.json)
@@ -57,7 +58,7 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
         progress=True,
     )
     try:
-        result = wait(conduct(run, plan.perform))
+        result = wait(execute(run, plan.perform))
     except KeyboardInterrupt:
         raise Unfinished(f"Interrupted. The run is in {folder}.") from None
     except Unfinished as error:
@@ -69,7 +70,7 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
 
 
 def _spending(spent: Usage) -> str:
-    from secondguess.models.budget import money
+    from secondguess.runtime.budget import money
 
     if spent.input_tokens is None or spent.output_tokens is None:
         return "Tokens and cost: unknown, as a provider reported no usage."

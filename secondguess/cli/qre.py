@@ -50,7 +50,7 @@ def _prior(text: str) -> tuple[float, float]:
 
 
 def _kept(result: Result, folder: Path) -> Result:
-    from secondguess.traces.store import Store
+    from secondguess.store.sqlite import Store
 
     result = result.replace(run=str(folder))
     with Store(folder) as store:

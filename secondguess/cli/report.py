@@ -8,7 +8,7 @@ def report(run: RunFolder) -> None:
     """Write RUN/report.html, one page that needs no network."""
     from secondguess.evaluators.stored import load_result
     from secondguess.reports.html.page import render
-    from secondguess.traces.store import Store
+    from secondguess.store.sqlite import Store
 
     result, path = load_result(run), run / "report.html"
     with Store(run, write=False) as store, writing(path) as file:

@@ -26,7 +26,7 @@ def show(
     from secondguess.core.spec import parse
     from secondguess.evaluators.stored import load_result
     from secondguess.reports.tree import print_episode
-    from secondguess.traces.store import Store
+    from secondguess.store.sqlite import Store
 
     if episode is None:
         result = load_result(run)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
-
-    from secondguess.core.results import Result
 
 
 class SecondguessError(Exception):
@@ -23,10 +21,10 @@ class InputError(SecondguessError, ValueError):
 class Unfinished(SecondguessError):
     """The run stopped early. Every finished call is stored, and the same command resumes it.
 
-    `result` is the partial result, or None when there is too little for one.
+    `result` is the partial `Result`, or None when there is too little for one.
     """
 
-    def __init__(self, cause: str, result: Result | None = None) -> None:
+    def __init__(self, cause: str, result: Any = None) -> None:
         super().__init__(cause)
         self.result = result
 

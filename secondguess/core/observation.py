@@ -1,19 +1,17 @@
-"""What a player is shown when it must move."""
+"""What a player is shown when it must move, and what a world may know of how its players act."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from secondguess.core.actions import ActionSpace, FreeText, Structured
 from secondguess.core.errors import InputError, unknown
 from secondguess.core.values import Frozen
-
-if TYPE_CHECKING:
-    from secondguess.core.planner import Inquiry, Planner
 
 
 class ChatMessage(Frozen):
@@ -127,3 +125,65 @@ def _space(action: ActionSpace | type[BaseModel] | None) -> ActionSpace:
     if isinstance(action, type) and issubclass(action, BaseModel):
         return Structured(action)
     raise InputError(f"An action is a pydantic model class or an ActionSpace, not {action!r}.")
+
+
+Belief = Mapping[str, float]
+"""Probabilities by hypothesis. A hypothesis is short text, such as "red star and blue square"."""
+
+LEAST_CHANCE = 1e-6
+"""The floor of one action's probability, so that an action which nothing explains rules nothing out."""
+
+
+class Planner(ABC):
+    """Works from what is public alone, so that no true goal can reach it."""
+
+    @abstractmethod
+    def describe(self, public: Public) -> str:
+        """The words that complete "A hypothesis is ..." in a prompt, with the form to write one in."""
+
+    @abstractmethod
+    def hypotheses(self, public: Public) -> Sequence[str]:
+        """Every hypothesis that the prior allows, in canonical form."""
+
+    @abstractmethod
+    def read(self, public: Public, text: str) -> str | None:
+        """The canonical form of a hypothesis that a model wrote, or None if it is malformed."""
+
+    def explains(self, player: str) -> bool:
+        """Whether this seat has a hidden goal that the planner models."""
+        return True
+
+    def priors(self, public: Public, hypotheses: Sequence[str]) -> Sequence[float]:
+        """P(hypothesis). It may be 0."""
+        return [1 / len(self.hypotheses(public))] * len(hypotheses)
+
+    @abstractmethod
+    def likelihoods(
+        self, public: Public, player: str, hypotheses: Sequence[str]
+    ) -> Sequence[Sequence[float]]:
+        """P(action | state, hypothesis), with a row for each action of `player` so far."""
+
+    def respond(self, observation: Observation, belief: Belief) -> Any | None:
+        """The best legal move given a belief about the other player, or None to leave that to a model."""
+        return None
+
+    def summary(self, public: Public, belief: Belief) -> str | None:
+        """The belief in words, where its few likeliest hypotheses would say too little."""
+        return None
+
+    def private(self, public: Public, belief: Belief) -> Private | None:
+        """What the other player would know if the belief were true, for imagining its view."""
+        return None
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """A question about the mind of `subject`. Each legal answer stands for one of the `hypotheses`.
+
+    Where there is no planner, `context` and `actions` are the scene and what the subject did in it.
+    """
+
+    subject: str
+    hypotheses: Mapping[str, str]
+    context: str = ""
+    actions: str = ""

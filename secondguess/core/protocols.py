@@ -1,18 +1,15 @@
-"""The two seams of the turn loop: an environment's rules, and whoever takes a seat."""
+"""An environment's rules, as the turn loop sees them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel
 
 from secondguess.core.actions import ActionSpace
-from secondguess.core.decision import Decision, Memory
+from secondguess.core.decision import Decision
 from secondguess.core.observation import Observation, Private, Public
-
-if TYPE_CHECKING:
-    from secondguess.models.scope import Scope
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -43,17 +40,6 @@ class Environment(Protocol[S]):
         """The next state. A decision may be invalid, and the rules say what that costs."""
 
     def scores(self, state: S) -> Mapping[str, float]: ...
-
-
-class Player(Protocol):
-    """An agent, a team, a scripted player or a person."""
-
-    @property
-    def name(self) -> str: ...
-
-    async def act(
-        self, observation: Observation, memory: Memory, scope: Scope
-    ) -> tuple[Decision, Memory]: ...
 
 
 def observe(environment: Environment[Any], state: BaseModel, player: str) -> Observation:

@@ -1,4 +1,4 @@
-"""Draws a value that fits a JSON Schema, so that a checker or a rehearsal can play any environment."""
+"""Draws a value that fits a JSON Schema, so that a checker or a dry run can play any environment."""
 
 import math
 import random

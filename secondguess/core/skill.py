@@ -1,15 +1,19 @@
 """A skill: a name, a description, a body of Markdown, and the other files of its folder."""
 
+import os
+import warnings
 from os import PathLike
+from pathlib import Path
 from typing import Literal, get_args
 
 from pydantic import ConfigDict, Field
 
 from secondguess.core.errors import unknown
+from secondguess.core.skill_file import read_skill, skill_folder
+from secondguess.core.skill_folder import read_file, read_files
 from secondguess.core.values import Frozen, fingerprint
 
 Preload = Literal["all", "body", "description"]
-MAIN_FILE = "SKILL.md"
 
 
 class SkillFile(Frozen):
@@ -42,11 +46,9 @@ class Skill(Frozen):
 
         Warns where the format is broken.
         """
-        from secondguess.core.skill_file import read_skill, skill_folder
-        from secondguess.core.skill_folder import read_files
-
         name, description, body = read_skill(path)
-        files = read_files(folder) if (folder := skill_folder(path)) else ()
+        found = read_files(folder) if (folder := skill_folder(path)) else {}
+        files = tuple(_file(*each) for each in found.items())
         return cls(name=name, description=description, body=body, files=files).preloading(preload)
 
     def preloading(self, preload: Preload) -> "Skill":
@@ -59,3 +61,23 @@ class Skill(Frozen):
     def digest(self) -> str:
         """A hash of the content, without the name."""
         return fingerprint(self.description, self.body, *self.files)[:12]
+
+
+def _file(path: str, content: str | bytes) -> SkillFile:
+    return (
+        SkillFile(path=path, text=content) if isinstance(content, str) else SkillFile(path=path, data=content)
+    )
+
+
+def without_copy_of(skill: Skill, path: str | PathLike[str]) -> Skill:
+    """The skill without the file at `path`: tasks or a rubric that lie in its folder, and hold the answers."""
+    twins = [file for file in skill.files if file.path.rpartition("/")[2] == Path(path).name]
+    if not twins or not os.path.isfile(path):
+        return skill
+    content = read_file(Path(path))
+    copies = [file.path for file in twins if file == _file(file.path, content)]
+    if copies:
+        warnings.warn(
+            f"{', '.join(copies)} is left out of the skill, as the audit grades by it.", stacklevel=2
+        )
+    return skill.replace(files=tuple(file for file in skill.files if file.path not in copies))

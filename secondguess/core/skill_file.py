@@ -13,7 +13,7 @@ LIMIT = MEGABYTE
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 
-_FILE = "SKILL.md"
+MAIN_FILE = "SKILL.md"
 _KEYS = ("name", "description")
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _OPENING = re.compile(r"\s*-{3,}[^\S\n]*\n")
@@ -35,7 +35,7 @@ def read_skill(path: str | os.PathLike[str]) -> tuple[str, str, str]:
     if not description and not body:
         raise fault(str(file), None, "the skill is empty. Write its instructions in Markdown.")
 
-    is_main = file.name.casefold() == _FILE.casefold()
+    is_main = file.name.casefold() == MAIN_FILE.casefold()
     if is_main and not fields and not faults:
         faults.append("no front matter with a name and a description")
     elif is_main and fields:
@@ -57,15 +57,15 @@ def read_skill(path: str | os.PathLike[str]) -> tuple[str, str, str]:
 def skill_folder(path: str | os.PathLike[str]) -> Path | None:
     """The folder that is the skill. None for a Markdown file of another name, which stands alone."""
     file = _locate(Path(path))
-    return file.parent if file.name.casefold() == _FILE.casefold() else None
+    return file.parent if file.name.casefold() == MAIN_FILE.casefold() else None
 
 
 def _locate(path: Path) -> Path:
     if not os.path.isdir(path):
         return path
     # A folder made on Windows or macOS may spell the file's name in another case.
-    spellings = (path / name for name in (_FILE, "skill.md", "Skill.md", "SKILL.MD"))
-    return next(filter(os.path.exists, spellings), path / _FILE)
+    spellings = (path / name for name in (MAIN_FILE, "skill.md", "Skill.md", "SKILL.MD"))
+    return next(filter(os.path.exists, spellings), path / MAIN_FILE)
 
 
 def _trim(body: str) -> str:

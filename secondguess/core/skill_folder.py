@@ -8,7 +8,7 @@ from pathlib import Path
 
 from secondguess.core.errors import shorten
 from secondguess.core.files import MEGABYTE, decode, fault
-from secondguess.core.skill import MAIN_FILE, Skill, SkillFile
+from secondguess.core.skill_file import MAIN_FILE
 
 MOST_FILES = 1000
 MOST_BYTES = 50 * MEGABYTE
@@ -21,8 +21,8 @@ _HIDDEN = re.compile(r"\..*|__pycache__|__MACOSX|thumbs\.db|desktop\.ini", re.IG
 _CURE = "Give the skill a folder of its own."
 
 
-def read_files(folder: Path) -> tuple[SkillFile, ...]:
-    """In order of their paths. Raises `InputError` past the limits, before any file is read."""
+def read_files(folder: Path) -> dict[str, str | bytes]:
+    """The text, or the bytes of a binary file, by path. Past the limits, no file is read."""
     unused: list[str] = []
     found, size = [], 0
     for path in _walk(folder, folder.resolve(), (), unused):
@@ -32,23 +32,10 @@ def read_files(folder: Path) -> tuple[SkillFile, ...]:
             raise fault(str(folder), None, f"the skill has more than {MOST_FILES:,} files. {_CURE}")
         if size > MOST_BYTES:
             raise fault(str(folder), None, f"the skill is larger than {MOST_BYTES // MEGABYTE} MB. {_CURE}")
+    named = {os.fsencode(p.relative_to(folder).as_posix()).decode(errors="replace"): p for p in found}
     if unused:
         warnings.warn(f"{folder}: left out of the skill: {shorten('; '.join(unused), 400)}.", stacklevel=3)
-    return tuple(sorted((_read(folder, path) for path in found), key=lambda file: file.path))
-
-
-def without_copy_of(skill: Skill, path: str | os.PathLike[str]) -> Skill:
-    """The skill without the file at `path`: tasks or a rubric that lie in its folder, and hold the answers."""
-    twins = [file for file in skill.files if file.path.rpartition("/")[2] == Path(path).name]
-    if not twins or not os.path.isfile(path):
-        return skill
-    own = _read(Path(path).parent, Path(path))
-    copies = [file.path for file in twins if (file.text, file.data) == (own.text, own.data)]
-    if copies:
-        warnings.warn(
-            f"{', '.join(copies)} is left out of the skill, as the audit grades by it.", stacklevel=2
-        )
-    return skill.replace(files=tuple(file for file in skill.files if file.path not in copies))
+    return {name: read_file(path) for name, path in sorted(named.items())}
 
 
 def _walk(folder: Path, root: Path, above: tuple[Path, ...], unused: list[str]) -> Iterator[Path]:
@@ -79,11 +66,10 @@ def _belongs(path: Path) -> bool:
     return not any(_HIDDEN.fullmatch(part) or _LICENCE.fullmatch(part) for part in path.parts)
 
 
-def _read(folder: Path, path: Path) -> SkillFile:
+def read_file(path: Path) -> str | bytes:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise fault(str(path), None, f"cannot read the skill's file ({error.strerror}).") from None
-    name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="replace")
     text = decode(data, str(path))
-    return SkillFile(path=name, data=data) if text is None else SkillFile(path=name, text=text)
+    return data if text is None else text

@@ -21,9 +21,9 @@ EPISODE_ID_FIELDS = STORED_FIELDS["Episode"]
 """An episode's id hashes these fields, and none that was added later."""
 
 MOVED_MODULES = {
-    "secondguess.traces.records": "secondguess.core.records",
-    "secondguess.core.planner": "secondguess.core.observation",
-    "secondguess.evaluators.experiment": "secondguess.experiments.experiment",
+    "secondguess.core.records": "secondguess.core.records",
+    "secondguess.core.observation": "secondguess.core.observation",
+    "secondguess.experiments.experiment": "secondguess.experiments.experiment",
     "secondguess.evaluators.backtrace.rubric": "secondguess.core.check",
 }
 """A stored tool result names the module of each class in it. This says where such classes are now."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from secondguess.core.actions import fold
 from secondguess.core.errors import InputError, shorten
 from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
-from secondguess.core.planner import Inquiry
+from secondguess.core.observation import Inquiry
 from secondguess.environments.task import Task
 from secondguess.environments.world import Question
 from secondguess.formats.json_records import JsonObject, read_records

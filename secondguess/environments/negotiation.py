@@ -12,9 +12,9 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen, as_json
-from secondguess.environments.appraisal import Appraisal
 from secondguess.environments.game import Game
 from secondguess.environments.limits import require_seats, require_whole
+from secondguess.environments.negotiation_planner import NegotiationPlanner
 from secondguess.environments.offers import ACCEPT, Offer
 
 ITEMS = ("peppers", "strawberries", "cherries")
@@ -150,7 +150,7 @@ class Negotiation(Game):
             moves=[_move(turn) for turn in state.turns],
             situation=situation,
             facts={"pool": dict(state.pool), "offered": offered},
-            planner=Appraisal(ITEMS, self.max_value),
+            planner=NegotiationPlanner(ITEMS, self.max_value),
         )
 
     def private(self, state: NegotiationState, player: str) -> Private:

@@ -1,8 +1,7 @@
 """What an environment is written with. They are named here because a lazy stub cannot reach into core."""
 
 from secondguess.core.actions import ActionSpace, Choice, FreeText, Number, Structured, Text
-from secondguess.core.observation import Private, Public
-from secondguess.core.planner import Planner
+from secondguess.core.observation import Planner, Private, Public
 
 __all__ = [
     "ActionSpace",

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from secondguess.core.decision import Decision, Memory
-from secondguess.core.observation import Observation, Private, Public
-from secondguess.core.planner import Planner
+from secondguess.core.observation import Observation, Planner, Private, Public
 from secondguess.core.protocols import seat_names
 from secondguess.environments.scripted import Scripted
 
 if TYPE_CHECKING:
-    from secondguess.models.scope import Scope
+    from secondguess.runtime.scope import Scope
 
 
 class PersonPlanner(Planner):

@@ -16,7 +16,7 @@ from secondguess.environments.negotiation import baskets, worth
 from secondguess.environments.offers import ACCEPT, Offer
 
 if TYPE_CHECKING:
-    from secondguess.models.scope import Scope
+    from secondguess.runtime.scope import Scope
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from secondguess.core.actions import Choice
-from secondguess.core.observation import Public
-from secondguess.core.planner import Inquiry
-from secondguess.core.protocols import Player, seat_names
+from secondguess.core.observation import Inquiry, Public
+from secondguess.core.protocols import seat_names
 from secondguess.core.values import Frozen
 from secondguess.environments.game import Game
 from secondguess.environments.limits import require_whole
 from secondguess.environments.person import Person
 from secondguess.environments.task import Task, TaskState
+from secondguess.runtime.player import Player
 
 PERSON, ASSISTANT = seat_names(2)
 

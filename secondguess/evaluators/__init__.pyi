@@ -5,9 +5,9 @@ from .hypocrisy.probe import Probe as Probe
 from .qre.branch import logit_equilibrium as logit_equilibrium
 from .qre.estimate import fit_qre as fit_qre
 from .sophistication.stored import qre_of_run as qre_of_run
-from .sotopia.again import ajudge_episodes as ajudge_episodes
-from .sotopia.again import judge_episodes as judge_episodes
 from .sotopia.plans import ajudged_tournament as ajudged_tournament
 from .sotopia.plans import judged_tournament as judged_tournament
+from .sotopia.rejudge import ajudge_episodes as ajudge_episodes
+from .sotopia.rejudge import judge_episodes as judge_episodes
 from .stored import load_episodes as load_episodes
 from .stored import load_result as load_result

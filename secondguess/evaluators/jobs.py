@@ -1,6 +1,5 @@
 """Commands as data, in the words of the command line. An experiment file holds the same."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 
 from pydantic import Field
@@ -8,20 +7,14 @@ from pydantic import Field
 from secondguess.agents.catalogue import Models, make_players
 from secondguess.core.errors import InputError
 from secondguess.core.results import Result
-from secondguess.core.values import Frozen
 from secondguess.environments.catalogue import make_environment
 from secondguess.environments.sotopia.world import Sotopia
+from secondguess.evaluators.job import Job
 from secondguess.evaluators.plan import Plan
 from secondguess.evaluators.play import Play
 from secondguess.evaluators.sotopia.plans import JudgedPlay, plan_tournament
 from secondguess.evaluators.tournament.schedule import Schedule
 from secondguess.evaluators.tournament.tournament import Tournament
-
-
-class Job(Frozen):
-    @abstractmethod
-    def plan(self, models: Models, seed: int) -> Plan[Result]:
-        """Read the files and check everything that can be checked without a call."""
 
 
 def refuse_judge(judge: str | None, environment: str) -> None:

@@ -5,10 +5,11 @@ from typing import Any, Protocol, TypeVar
 
 from secondguess.agents.catalogue import most_calls
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment, Player
+from secondguess.core.protocols import Environment
 from secondguess.core.results import Result
 from secondguess.environments.game import traits
 from secondguess.runner.session import Session
+from secondguess.runtime.player import Player
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
 

@@ -7,18 +7,20 @@ from typing import Any, Literal
 from pydantic import Field
 
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment, Player
+from secondguess.core.protocols import Environment
+from secondguess.core.records import Episode
 from secondguess.core.results import Cell, Result, Table
 from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
 from secondguess.evaluators.plan import check_players, episode_calls
 from secondguess.evaluators.scores import final_scores, invalid_moves
+from secondguess.runner.execute import execute
 from secondguess.runner.fork import check_fork
 from secondguess.runner.loop import Setup, seat
-from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode
+from secondguess.runtime.player import Player
+from secondguess.runtime.run import Run
 
 
 class PlayResult(Result):
@@ -68,7 +70,7 @@ async def aplay(
     if isinstance(fork, Episode) and seed not in (None, fork.seed):
         raise InputError(f"A fork keeps its episode's seed, {fork.seed}. Leave seed out.")
     plan = Play(environment, players, seed or 0, fork=fork, turn=0 if turn is None else turn)
-    return await conduct(run, plan.perform)
+    return await execute(run, plan.perform)
 
 
 play = blocking(aplay)

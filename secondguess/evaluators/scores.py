@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from secondguess.core.errors import InputError
-from secondguess.traces.records import Episode, Score
+from secondguess.core.records import Episode, Score
 
 
 def invalid_moves(episode: Episode, seat: str) -> int:

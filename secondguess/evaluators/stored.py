@@ -6,16 +6,16 @@ from os import PathLike
 from pathlib import Path
 
 from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.records import Episode
 from secondguess.core.results import Result
 from secondguess.core.spec import import_object
-from secondguess.traces.records import Episode
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 
 KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
     "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
     "audit-sotopia": "secondguess.evaluators.sotopia.audit:JudgedAuditReport",
-    "experiment": "secondguess.evaluators.experiment:ExperimentResult",
+    "experiment": "secondguess.experiments.experiment:ExperimentResult",
     "hypocrisy": "secondguess.evaluators.hypocrisy.report:HypocrisyResult",
     "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
     "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",

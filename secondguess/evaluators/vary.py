@@ -13,11 +13,10 @@ from secondguess.core.actions import FreeText, fold
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.results import Cell, Result, Table
 from secondguess.core.skill import Skill
-from secondguess.evaluators.rehearsal import tokens
 from secondguess.models import answers
-from secondguess.models.gateway import Request
-from secondguess.models.messages import user
+from secondguess.models.messages import tokens, user
 from secondguess.models.model import Model
+from secondguess.models.transport import Request
 from secondguess.runner.session import Session
 
 PROMPT = """<instructions>
@@ -118,7 +117,7 @@ class Vary:
             except Unreadable as error:
                 refused[name] = str(error)
                 return
-            if not session.rehearsing:
+            if not session.dry_run:
                 written[name] = str(self._write(name, body))
             if name == "misleading":
                 lines = difflib.unified_diff(self.skill.body.splitlines(), body.splitlines(), n=0)

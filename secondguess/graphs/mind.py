@@ -12,15 +12,15 @@ from langchain_core.tools import BaseTool
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
 from secondguess.core.observation import ChatMessage
+from secondguess.core.records import Message
 from secondguess.core.skill import Skill
-from secondguess.models.asking import ask, question, settle
-from secondguess.models.gateway import Request
 from secondguess.models.messages import system
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
-from secondguess.models.skills import skill_prompt, skill_tools
-from secondguess.models.tool_loop import ROUNDS, converse
-from secondguess.traces.records import Message
+from secondguess.models.transport import Request
+from secondguess.runtime.asking import ask, question, settle
+from secondguess.runtime.scope import Scope
+from secondguess.runtime.skills import skill_prompt, skill_tools
+from secondguess.runtime.tool_loop import ROUNDS, converse
 
 # There is always a system message. Without one, some chat templates add their own, and a run with no skill
 # would then differ in more than the skill.

@@ -1,12 +1,16 @@
 """Messages as we record them, and as LangChain sends them."""
 
 import json
+import math
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from pydantic_core import to_jsonable_python
 
-from secondguess.traces.records import Message
+from secondguess.core.records import Message
+
+CHARACTERS = 4
+"""In a token, on average."""
 
 _ROLES = {"human": "user", "ai": "assistant"}
 
@@ -51,6 +55,11 @@ def record(message: BaseMessage) -> Message:
 
 def restore(messages: Sequence[Message]) -> list[BaseMessage]:
     return convert_to_messages(messages)
+
+
+def tokens(text: str) -> int:
+    """A rough count, for estimates."""
+    return math.ceil(len(text) / CHARACTERS)
 
 
 def encodable(text: str) -> str:

@@ -7,10 +7,10 @@ from rich.tree import Tree
 
 from secondguess.core.errors import shorten
 from secondguess.core.plain import plain
+from secondguess.core.records import Call, Episode, Score, Span
 from secondguess.core.values import as_json
 from secondguess.reports.terminal import console
 from secondguess.traces.conventions import CALL, OPERATION
-from secondguess.traces.records import Call, Episode, Score, Span
 
 _DETAILS = ("seat", "skills", "level", "imagined", "belief")
 

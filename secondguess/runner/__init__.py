@@ -1,1 +1,1 @@
-"""Runs, the one turn loop, and progress."""
+"""The one turn loop, a command's work in a run, and its progress."""

@@ -9,7 +9,7 @@ from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.protocols import Environment
-from secondguess.traces.records import Episode
+from secondguess.core.records import Episode
 
 
 def check_fork(environment: Environment[Any], players: int, episode: Episode, turn: int) -> None:

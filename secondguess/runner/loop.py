@@ -11,17 +11,17 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from secondguess.agents.catalogue import unaliased
-from secondguess.agents.turn import take_turn
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment, Player, observe, seat_names
+from secondguess.core.protocols import Environment, observe, seat_names
+from secondguess.core.records import Attributes, Episode, Turn
 from secondguess.core.results import Usage
 from secondguess.core.stored_names import EPISODE_ID_FIELDS
 from secondguess.core.sync import together
 from secondguess.core.values import fingerprint
 from secondguess.environments.scripted import Scripted
-from secondguess.models.scope import Scope
-from secondguess.traces.records import Attributes, Episode, Turn
+from secondguess.runtime.player import Player, take_turn
+from secondguess.runtime.scope import Scope
 
 MOST_TURNS = 10_000
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Self
 
-from secondguess.models.budget import Ledger
 from secondguess.models.local import activity
+from secondguess.runtime.budget import Ledger
 
 _WARM_UP_SECONDS = 10
 

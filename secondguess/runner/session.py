@@ -7,21 +7,21 @@ from dataclasses import replace
 from typing import TypeVar
 
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
+from secondguess.core.records import Episode, Score
 from secondguess.core.results import Result
-from secondguess.models.budget import Ledger
-from secondguess.models.gateway import Gateway
-from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup, play_episode
 from secondguess.runner.progress import Progress
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.gateway import Gateway
+from secondguess.runtime.scope import Scope
 from secondguess.traces import conventions
-from secondguess.traces.records import Episode, Score
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
 class Session:
-    rehearsing = False
+    dry_run = False
     """True in a dry run, where the answers are made up and nothing may be written."""
 
     def __init__(self, gateway: Gateway, progress: bool = False) -> None:

@@ -14,18 +14,19 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import Unreadable
 from secondguess.core.observation import Observation, Private, Public
 from secondguess.core.protocols import seat_names
+from secondguess.core.records import Call
 from secondguess.core.sampling import sample
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
-from secondguess.models.budget import Ledger
-from secondguess.models.gateway import Gateway, Request
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
+from secondguess.models.transport import Request
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.gateway import Gateway
+from secondguess.runtime.scope import Scope
+from secondguess.store.sqlite import Store
 from secondguess.testing.scripted import ScriptedModel
-from secondguess.traces.records import Call
-from secondguess.traces.store import Store
 
 _SECRETS = {"private text": "heron-4417", "skill": "otter-9052", "instructions": "marten-6310"}
 

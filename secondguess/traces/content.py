@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from secondguess.core.records import Attributes, Episode, Span
 from secondguess.core.values import as_json
+from secondguess.store.sqlite import Store
 from secondguess.traces import conventions
 from secondguess.traces.conventions import INPUT, OPERATION, OUTPUT
-from secondguess.traces.records import Attributes, Episode, Span
-from secondguess.traces.store import Store
 
 
 def with_content(episode: Episode, store: Store) -> list[Span]:

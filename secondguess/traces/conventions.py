@@ -1,7 +1,7 @@
 """How our records are spelt in OpenTelemetry's GenAI conventions, and in OpenInference's for Phoenix."""
 
+from secondguess.core.records import Attributes, Call, Message, Score, Span
 from secondguess.core.values import as_json, fingerprint
-from secondguess.traces.records import Attributes, Call, Message, Score, Span
 
 OPERATION = "gen_ai.operation.name"
 CALL = "secondguess.call"

@@ -10,8 +10,8 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags
 
+from secondguess.core.records import Attributes, Call, Span, SpanId
 from secondguess.traces import conventions, settings
-from secondguess.traces.records import Attributes, Call, Span, SpanId
 
 SCOPE = "secondguess"
 

@@ -15,12 +15,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status, StatusCode
 
 from secondguess.core.errors import Unfinished
+from secondguess.core.records import Span
+from secondguess.store.sqlite import Store
 from secondguess.traces import conventions, settings
 from secondguess.traces.collector import Exporter, address, resource
 from secondguess.traces.content import with_content
 from secondguess.traces.live import SCOPE, span_context, span_kind
-from secondguess.traces.records import Span
-from secondguess.traces.store import Store
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ import httpx
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.records import Span
+from secondguess.store.sqlite import Store
 from secondguess.traces import otlp
 from secondguess.traces.collector import address
 from secondguess.traces.conventions import OPERATION
-from secondguess.traces.records import Span
 from secondguess.traces.settings import TRACES_PATH
-from secondguess.traces.store import Store
 
 _PATIENCE = 600.0
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from secondguess.core.errors import InputError, Unfinished, missing_extra
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport
 

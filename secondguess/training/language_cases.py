@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from secondguess.core.actions import ActionSpace
 from secondguess.core.errors import Unreadable
 from secondguess.core.observation import Public
+from secondguess.core.records import Message
 from secondguess.environments.world import ASSISTANT, PERSON, Question, World
 from secondguess.graphs.mind import ROLE
 from secondguess.graphs.mindzero.language import belief, pose
 from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models import answers
-from secondguess.models.asking import question
 from secondguess.models.messages import system
-from secondguess.traces.records import Message
+from secondguess.runtime.asking import question
 from secondguess.training.reward import choice_reward, reward
 
 

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Public
-from secondguess.core.planner import LEAST_CHANCE, Planner
+from secondguess.core.observation import LEAST_CHANCE, Planner, Public
 from secondguess.graphs.mindzero.trained import Ablation
 
 Floats = NDArray[np.float64]

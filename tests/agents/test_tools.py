@@ -9,11 +9,11 @@ from secondguess import Agent, InputError, Model, Observation, Run, Unfinished
 from secondguess.core.actions import Number, Text
 from secondguess.core.sync import wait
 from secondguess.graphs import Thought, in_order
-from secondguess.models.access import Access
-from secondguess.models.asking import follow_up
-from secondguess.models.budget import Ledger
-from secondguess.models.gateway import Request
-from secondguess.models.scope import Scope
+from secondguess.models.transport import Request
+from secondguess.runtime.asking import follow_up
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.run import RunResources
+from secondguess.runtime.scope import Scope
 from secondguess.traces import conventions
 from tests.support.server import Server, answer, reply
 
@@ -49,7 +49,7 @@ def guide(ran):
 
 def in_scope(work):
     async def go():
-        async with Access().open() as gateway:
+        async with RunResources().open() as gateway:
             return await work(Scope(gateway, Ledger(), ("0",)))
 
     return wait(go())

@@ -173,7 +173,7 @@ def test_a_player_that_does_not_count_its_calls_is_not_run(cli):
         "class Player:\n    name = 'p'\n    async def act(self, *args):\n        open('ran', 'w')\n"
     )
     forecast = json.loads(cli("play", DUEL, "opaque:Player", "direct", "--dry-run", "--json").stdout)
-    assert forecast["estimate"] is None and "cannot be rehearsed" in forecast["warnings"][0]
+    assert forecast["estimate"] is None and "cannot be simulated" in forecast["warnings"][0]
     assert not Path("ran").exists()
 
 

@@ -10,9 +10,9 @@ from secondguess.environments import GuessTheAverage
 from secondguess.environments.scripted import Fixed
 from secondguess.evaluators import load_result
 from secondguess.evaluators.backtrace.in_game.audit import plan_game_audit
-from secondguess.runner.run import conduct
+from secondguess.runner.execute import execute
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 from tests.support.teams import speaker
 
 SKILL = Skill(name="undercut", body="Go low.")
@@ -79,7 +79,7 @@ def test_a_noisy_model_with_an_idle_skill_gets_no_verdict_of_effect():
 
 def test_unreadable_replies_are_counted_and_reach_the_forecast():
     plan = plan_game_audit(holder(ScriptedModel(lambda prompt: "Hm.")), [GAME] * 2, RIVAL, every_turn=True)
-    report = wait(conduct(None, plan.perform))
+    report = wait(execute(None, plan.perform))
     assert (report.verdict, report.invalid, report.pairs) == ("inconclusive", 12, 12)
     assert (report.without.invalid, report.without.invalid_attributions) == (6, 2)
     # A game has 12 draws, 2 + 1 further moves and 2 accounts. Here the forks meet the draws' own histories.
@@ -118,7 +118,7 @@ class Thrift:
 
 def test_named_scores_and_an_environment_for_each_game():
     games = [GuessTheAverage(seats=2, rounds=1)] * 2 + [GAME] * 6
-    report = wait(conduct(None, plan_game_audit(holder(planted()), games, RIVAL, scoring=Thrift()).perform))
+    report = wait(execute(None, plan_game_audit(holder(planted()), games, RIVAL, scoring=Thrift()).perform))
     found = {name: (each.effect.value, each.unscored, each.verdict) for name, each in report.scores.items()}
     assert found == {"thrift": (20, 0, "helps"), "length": (0, 2, "changes")}
     assert [turn.games for turn in report.turns] == [8, 6, 6]

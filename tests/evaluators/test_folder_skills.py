@@ -12,7 +12,7 @@ from secondguess import Agent, InputError, Run, Skill, Task, Team, audit, load_t
 from secondguess.core import skill_folder
 from secondguess.core.skill import SkillFile
 from secondguess.evaluators.backtrace.attribution import QUESTION, TEAM_QUESTION
-from secondguess.models.skills import skill_prompt, skill_tools
+from secondguess.runtime.skills import skill_prompt, skill_tools
 from secondguess.testing import ScriptedModel
 from tests.support.server import Server, answer
 

@@ -3,8 +3,8 @@ import pytest
 
 from secondguess.core import statistics
 from secondguess.evaluators.backtrace import verdicts
+from secondguess.evaluators.backtrace.power import smallest_effect
 from secondguess.evaluators.backtrace.trial import Trial, grids
-from secondguess.evaluators.power import smallest_effect
 
 
 def trials(condition, answers, base):

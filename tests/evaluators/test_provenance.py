@@ -11,7 +11,7 @@ from secondguess.evaluators import load_result
 from secondguess.evaluators.backtrace import provenance
 from secondguess.evaluators.backtrace.trial import Trial
 from secondguess.graphs.organisations import named
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 from tests.support.teams import SKILL, follows, heard, holds, number, script, speaker, tasks, team
 
 CREDIT = [{"skill": "Blue Book", "source": "the Planner"}]

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 _HEAVY = (
     "secondguess.evaluators.backtrace.job",
-    "secondguess.runner.run",
+    "secondguess.runner.execute",
     "langchain_openai",
     "openai.resources.chat",
     "scipy.stats",

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from secondguess.core.errors import InputError, Unfinished
-from secondguess.traces.records import Call
-from secondguess.traces.store import FILE, Store
+from secondguess.core.records import Call
+from secondguess.store.sqlite import FILE, Store
 
 disk = Path(sys.argv[1])
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from secondguess import InputError, Run
+from secondguess.store.sqlite import FILE, Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import FILE, Store
 from tests.support.quiz import quiz
 
 

@@ -46,7 +46,7 @@ class Flaky(Server):
 
 
 def test_with_three_in_ten_requests_failing_the_result_is_the_clean_one(monkeypatch):
-    monkeypatch.setattr("secondguess.models.line.wait_random_exponential", lambda **_: wait_none())
+    monkeypatch.setattr("secondguess.runtime.rate_limiter.wait_random_exponential", lambda **_: wait_none())
 
     def run(**options):
         model = server.model(settings={"seed": 1}, **options)

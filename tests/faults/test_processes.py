@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 from tests.faults.audits import IN_FLIGHT, command, draw, findings
 from tests.faults.nursery import Nursery
 from tests.support.server import DROP, Server, error

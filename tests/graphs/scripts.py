@@ -6,10 +6,10 @@ from secondguess import Agent, Observation
 from secondguess.core.actions import Number
 from secondguess.core.protocols import seat_names
 from secondguess.core.sync import wait
-from secondguess.models.budget import Ledger
-from secondguess.models.gateway import Gateway
-from secondguess.models.scope import Scope
-from secondguess.traces.store import Store
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.gateway import Gateway
+from secondguess.runtime.scope import Scope
+from secondguess.store.sqlite import Store
 
 
 def table(players, **options):

@@ -9,10 +9,10 @@ from langchain_core.messages import AIMessage
 
 from secondguess import Agent, InputError, Model, Observation, Skill, Task, play
 from secondguess.agents.catalogue import make_players
-from secondguess.core.planner import Inquiry
+from secondguess.core.observation import Inquiry
 from secondguess.environments import GridWorld, GuessTheAverage, Negotiation, Number, Planner
-from secondguess.environments.appraisal import Appraisal
 from secondguess.environments.negotiation import ITEMS
+from secondguess.environments.negotiation_planner import NegotiationPlanner
 from secondguess.environments.world import Question
 from secondguess.graphs import KLevel, MindZero, Reflect
 from secondguess.testing import ScriptedModel, check_strategy
@@ -187,7 +187,7 @@ def pool_of(prompt):
 
 
 def test_in_negotiation_the_belief_about_a_scripted_partners_values_moves_toward_the_truth():
-    game, planner = Negotiation(), Appraisal(ITEMS, 10)
+    game, planner = Negotiation(), NegotiationPlanner(ITEMS, 10)
     before, after = [], []
     for seed in range(30):
         model = ScriptedModel(stubborn)

@@ -55,7 +55,7 @@ def shared(cluster):
 @pytest.fixture
 def fresh(shared, monkeypatch):
     """`fresh(**limits)` is a new run on the workers that are already there, as each takes seconds to start."""
-    monkeypatch.setattr("secondguess.runner.run.Fleet", lambda address: shared._access._workers)
+    monkeypatch.setattr("secondguess.runtime.run.WorkerPool", lambda address: shared._resources._workers)
     return lambda *folder, **limits: Run(*folder, ray="shared", **limits)
 
 
@@ -185,7 +185,7 @@ def test_a_local_model_is_loaded_once_in_each_worker_and_answers_as_it_does_here
 
     model = Model(f"local:{name}", settings={"dtype": "float32", "device": "cpu"})
     first, second = quiz(model, 4, run=fresh()), quiz(model, 2, run=fresh())
-    actors = [post.actor for post in shared._access._workers._live()]
+    actors = [post.actor for post in shared._resources._workers._live()]
     assert ray.get([actor.__ray_call__.remote(loads) for actor in actors]) == [1, 1]
     assert loads() == 0
     assert first.values == quiz(model, 4).values

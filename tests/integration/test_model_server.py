@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from secondguess.store.sqlite import Store
 from secondguess.traces.otlp import stored_spans
-from secondguess.traces.store import Store
 from tests.integration.servers import free_port, serving
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

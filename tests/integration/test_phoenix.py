@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from secondguess import Run, audit
+from secondguess.store.sqlite import Store
 from secondguess.traces.otlp import stored_spans
-from secondguess.traces.store import Store
 from tests.integration.servers import eventually, free_port, serving
 from tests.support import teams
 from tests.support.quiz import quiz

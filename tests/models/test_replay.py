@@ -4,12 +4,13 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from secondguess import InputError, Model, Run
-from secondguess.models.budget import Ledger
-from secondguess.models.gateway import Gateway, Request
 from secondguess.models.messages import user
-from secondguess.models.scope import Scope
+from secondguess.models.transport import Request
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.gateway import Gateway
+from secondguess.runtime.scope import Scope
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 from tests.support.quiz import quiz
 
 

@@ -8,7 +8,7 @@ from langchain_openai import ChatOpenAI
 from tenacity import wait_none
 
 from secondguess import InputError, Model, Run, Unfinished
-from secondguess.models import line
+from secondguess.runtime import rate_limiter as line
 from tests.support.quiz import quiz
 from tests.support.server import DROP, Response, Server, answer, error, reply
 

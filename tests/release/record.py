@@ -62,7 +62,7 @@ def commands(group, words=()):
 
 
 def experiment_keys():
-    from secondguess.evaluators.experiment_file import JOBS, ModelTable
+    from secondguess.experiments.experiment_file import JOBS, ModelTable
 
     jobs = {kind: getattr(import_module(job.split(":")[0]), job.split(":")[1]) for kind, job in JOBS.items()}
     tables = {kind: ["name", "model", "seed", *job.model_fields] for kind, job in jobs.items()}

@@ -10,11 +10,11 @@ from langchain_core.exceptions import ContextOverflowError
 
 from secondguess import Model, Run
 from secondguess.core.errors import InputError
-from secondguess.models import failures, gateway
-from secondguess.runner.cluster.connection import _knock
-from secondguess.runner.cluster.fleet import places
-from secondguess.runner.cluster.relay import Failure
-from secondguess.runner.cluster.worker import Worker
+from secondguess.models import failures, transport
+from secondguess.runtime.ray.connection import _knock
+from secondguess.runtime.ray.failures import Failure
+from secondguess.runtime.ray.worker import Worker
+from secondguess.runtime.ray.worker_pool import places
 from tests.support.server import DROP, Server, error, reply
 
 
@@ -46,7 +46,7 @@ def sorted_as(fault, model):
 def test_a_providers_error_is_sorted_on_the_driver_as_it_would_be_in_one_process(response):
     async def attempt(model):
         with pytest.raises(Exception) as caught:
-            await gateway._prepare(gateway.Request(model, [{"role": "user", "content": "Hi"}]), "key")()
+            await transport.prepare(transport.Request(model, [{"role": "user", "content": "Hi"}]), "key")()
         return caught.value
 
     with Server(response) as server:
@@ -74,7 +74,9 @@ def test_a_worker_with_other_weights_refuses_the_call(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     model = Model("local:tuned")
     identity = model.identity
-    failure = asyncio.run(Worker(str(tmp_path / "node"), 1).send(gateway.Request(model, []), "key", identity))
+    failure = asyncio.run(
+        Worker(str(tmp_path / "node"), 1).send(transport.Request(model, []), "key", identity)
+    )
     with pytest.raises(InputError, match=r"On the Ray node n7: .* same weights"):
         raise failure.error("n7")
 

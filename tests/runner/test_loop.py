@@ -7,8 +7,8 @@ from secondguess import Decision, InputError
 from secondguess.core.actions import Number
 from secondguess.core.observation import Private, Public
 from secondguess.core.sync import wait
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup
-from secondguess.runner.run import conduct
 from tests.support.quiz import Quiz
 
 
@@ -61,7 +61,7 @@ def play(*players, **options):
     async def work(session):
         return Quiz(episodes=[await session.play(Setup(Saving(), players, 0, **options))])
 
-    return wait(conduct(None, work)).episodes[0]
+    return wait(execute(None, work)).episodes[0]
 
 
 def test_each_turn_records_the_memory_that_it_began_with():

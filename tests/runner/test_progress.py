@@ -3,9 +3,9 @@
 import pytest
 
 from secondguess.core.results import Usage
-from secondguess.models.budget import Ledger
 from secondguess.models.local import activity
 from secondguess.runner.progress import Progress
+from secondguess.runtime.budget import Ledger
 
 
 @pytest.fixture(autouse=True)

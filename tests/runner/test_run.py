@@ -3,8 +3,8 @@ import json
 import pytest
 
 from secondguess import InputError, Run, Unfinished
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 from tests.support.quiz import quiz
 
 

@@ -17,7 +17,7 @@ import pytest
 from secondguess import Agent, Run, Skill, audit, load_tasks
 from secondguess.cli import main
 from secondguess.core.values import fingerprint
-from secondguess.traces.store import FORMAT, Store
+from secondguess.store.sqlite import FORMAT, Store
 from tests.stored import clerk
 from tests.support.stand_in import serve_hidden_states, serve_legal_answers
 

@@ -1,8 +1,8 @@
 import pytest
 
-from secondguess.agents.app import outcomes
 from secondguess.core import records
 from secondguess.core.stored_names import STORED_FIELDS
+from secondguess.integrations.app import outcomes
 
 
 @pytest.mark.parametrize("record", STORED_FIELDS)
@@ -14,5 +14,5 @@ def test_a_stored_record_keeps_its_fields_and_new_ones_have_defaults(record):
 
 def test_a_tool_result_that_names_a_class_by_its_released_path_comes_back_as_that_class():
     fields = {"dict": [[{"plain": "name"}, {"plain": "kind"}], [{"plain": "path"}, {"plain": "0"}]]}
-    stored = {"returned": [{"class": ["secondguess.traces.records", "Score"], "fields": fields}]}
+    stored = {"returned": [{"class": ["secondguess.core.records", "Score"], "fields": fields}]}
     assert outcomes.replay({"additional_kwargs": stored}, None) == records.Score(name="kind", path="0")

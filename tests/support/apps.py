@@ -6,8 +6,8 @@ from langchain_core.messages import AIMessage
 
 from secondguess import Run, Skill, Task
 from secondguess.core.sync import wait
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup
-from secondguess.runner.run import conduct
 from tests.support.quiz import Quiz
 
 SKILL = Skill(name="rooms", description="Says where things are.", body="Everything is kept in the red room.")
@@ -26,4 +26,4 @@ def decide(app, folder=None, task=TASKS[0]):
     async def work(session):
         return Quiz(episodes=[await session.play(Setup(task, [app], 0, [task.id]))])
 
-    return wait(conduct(Run(folder) if folder else None, work))
+    return wait(execute(Run(folder) if folder else None, work))

@@ -1,11 +1,11 @@
 """The smallest command: one agent answers some tasks. For tests of models, traces and runs."""
 
 from secondguess import Agent, Decision, Task
+from secondguess.core.records import Episode, Score
 from secondguess.core.results import Result
 from secondguess.core.sync import together, wait
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup
-from secondguess.runner.run import conduct
-from secondguess.traces.records import Episode, Score
 
 SEAT = "Player 1"
 
@@ -48,4 +48,4 @@ def quiz(model, tasks=1, *, replays=(), run=None, seed=0):
         )
         return Quiz(episodes=[episode for episodes in done for episode in episodes])
 
-    return wait(conduct(run, work))
+    return wait(execute(run, work))

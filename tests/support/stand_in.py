@@ -8,7 +8,7 @@ import numpy as np
 from langchain_core.messages import AIMessage
 
 from secondguess.core.sampling import sample
-from secondguess.models import gateway
+from secondguess.models import transport
 
 
 def serve_legal_answers(monkeypatch, script=lambda messages, tools: None):
@@ -16,7 +16,7 @@ def serve_legal_answers(monkeypatch, script=lambda messages, tools: None):
 
     `script` is given a request's messages and its tools' names, and may return the reply as an `AIMessage`.
     """
-    requests, real = [], gateway._prepare
+    requests, real = [], transport.prepare
 
     def prepare(request, key):
         if not isinstance(request.model.source, str):
@@ -32,7 +32,7 @@ def serve_legal_answers(monkeypatch, script=lambda messages, tools: None):
 
         return send
 
-    monkeypatch.setattr(gateway, "_prepare", prepare)
+    monkeypatch.setattr(transport, "prepare", prepare)
     return requests
 
 

@@ -3,9 +3,9 @@ from langchain_core.tools import tool
 
 from secondguess import Agent, App, Run, audit, play
 from secondguess.environments import GuessTheAverage
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
 from secondguess.traces.otlp import stored_spans
-from secondguess.traces.store import Store
 from tests.support import apps, teams
 
 RED = '{"answer": "red"}'

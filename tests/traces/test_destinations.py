@@ -4,8 +4,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from secondguess import Run
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 from tests.support.quiz import quiz
 from tests.support.server import DROP, Response, Server, answer, error
 

@@ -6,16 +6,16 @@ import pytest
 from opentelemetry import trace
 
 from secondguess import Agent, Run, aplay, play
+from secondguess.core.records import Score
 from secondguess.core.sync import together, wait
 from secondguess.environments import GuessTheAverage
 from secondguess.graphs import KLevel
-from secondguess.models import gateway
+from secondguess.models import transport
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup
-from secondguess.runner.run import conduct
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
 from secondguess.traces.otlp import stored_spans
-from secondguess.traces.records import Score
-from secondguess.traces.store import Store
 from tests.support.quiz import Quiz
 from tests.support.teams import team
 
@@ -50,7 +50,7 @@ def test_under_64_concurrent_episodes_every_span_has_the_parent_it_has_alone(liv
 
             return Quiz(episodes=await together(*map(one, numbers)))
 
-        wait(conduct(Run(folder, concurrency=512), work))
+        wait(execute(Run(folder, concurrency=512), work))
         with Store(folder, write=False) as store:
             return list(stored_spans(store))
 
@@ -67,7 +67,7 @@ def test_under_64_concurrent_episodes_every_span_has_the_parent_it_has_alone(liv
     alone = [shape(perform([number], tmp_path / str(number)), number) for number in range(3)]
     names = ["invoke_workflow guess-average", "invoke_agent team", "invoke_agent solver"]
     assert names in [[name for name, _ in line] for line in alone[0]]
-    before, prepare, asking, all_open = len(live()), gateway._prepare, [], asyncio.Event()
+    before, prepare, asking, all_open = len(live()), transport.prepare, [], asyncio.Event()
 
     def held_until_all_are_open(request, key):
         async def send():
@@ -80,7 +80,7 @@ def test_under_64_concurrent_episodes_every_span_has_the_parent_it_has_alone(liv
 
         return send
 
-    monkeypatch.setattr(gateway, "_prepare", held_until_all_are_open)
+    monkeypatch.setattr(transport, "prepare", held_until_all_are_open)
     spans = perform(range(64), tmp_path / "all")
     assert [shape(spans, number) for number in range(64)] == [alone[number % 3] for number in range(64)]
     assert tree(live()[before:]) == {s.span_id: (s.trace_id, s.parent_id, s.name) for s in spans}

@@ -7,9 +7,9 @@ from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from secondguess import InputError, Run, Unfinished
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
 from secondguess.traces import otlp
-from secondguess.traces.store import Store
 from tests.support.quiz import quiz
 from tests.support.server import Response, Server
 

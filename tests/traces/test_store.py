@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from secondguess import InputError, Unfinished
-from secondguess.traces.records import Call
-from secondguess.traces.store import FILE, Store
+from secondguess.core.records import Call
+from secondguess.store.sqlite import FILE, Store
 
 
 def call(key, text="Hello"):

@@ -12,7 +12,8 @@ from secondguess.core.observation import Public
 from secondguess.environments.grid.world import GridWorld
 from secondguess.environments.world import PERSON
 from secondguess.evaluators.stored import load_result
-from secondguess.graphs.mindzero.trained import Manifest, load_proposer
+from secondguess.graphs.mindzero.loading import load_proposer
+from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models.compact import CompactNetwork, chances
 from secondguess.training import compact
 from secondguess.training.entry import train

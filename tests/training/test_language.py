@@ -16,7 +16,8 @@ from secondguess.core.errors import InputError
 from secondguess.environments.grid.world import GridWorld
 from secondguess.environments.world import PERSON
 from secondguess.graphs import MindZero
-from secondguess.graphs.mindzero.trained import Manifest, load_proposer
+from secondguess.graphs.mindzero.loading import load_proposer
+from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models.local import chat
 from secondguess.models.local.loading import best_device, best_dtype, load
 from secondguess.training.language import train_language

@@ -6,8 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Public
-from secondguess.core.planner import Planner
+from secondguess.core.observation import Planner, Public
 from secondguess.environments.grid.world import GridWorld
 from secondguess.environments.world import PERSON
 from secondguess.training.reward import choice_reward, reward, settle

@@ -39,7 +39,7 @@ from secondguess.environments.battery.text_dixit import TextDixit
 from secondguess.environments.scripted import Scripted
 
 if TYPE_CHECKING:
-    from secondguess.models.scope import Scope
+    from secondguess.runtime.scope import Scope
 
 _COOPERATION = {"equilibrium": 0.0, "uniform": 0.5, "trusting": 1.0}
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from secondguess.core.errors import unknown
-from secondguess.core.observation import Observation, Private, Public
-from secondguess.core.planner import Belief
+from secondguess.core.observation import Belief, Observation, Private, Public
 from secondguess.environments.grid.assistant import best_move
 from secondguess.environments.grid.habits import chances
 from secondguess.environments.grid.layout import Layout, layout_of

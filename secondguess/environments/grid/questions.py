@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from secondguess.core.observation import Public
-from secondguess.core.planner import Inquiry
+from secondguess.core.observation import Inquiry, Public
 from secondguess.environments.grid.planner import GridPlanner
 from secondguess.environments.grid.rules import GOALS, NAMES, OBJECTS, Pair
 from secondguess.environments.task import Task

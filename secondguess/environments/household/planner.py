@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from secondguess.core.observation import Observation, Private, Public
-from secondguess.core.planner import Belief
+from secondguess.core.observation import Belief, Observation, Private, Public
 from secondguess.environments.household import search
 from secondguess.environments.household.assistant import assist
 from secondguess.environments.household.flat import KINDS, PLACES, View, legal, located

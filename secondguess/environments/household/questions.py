@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from secondguess.core.observation import Public
-from secondguess.core.planner import Inquiry
+from secondguess.core.observation import Inquiry, Public
 from secondguess.environments.household.flat import counted, located
 from secondguess.environments.household.goals import GOALS, PRIOR, Goal, as_goal
 from secondguess.environments.household.planner import HouseholdPlanner

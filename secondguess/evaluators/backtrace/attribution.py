@@ -11,8 +11,8 @@ from secondguess.core.errors import Unreadable
 from secondguess.core.skill import Skill
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.naming import named, names_another, occurs
-from secondguess.models.asking import follow_up
-from secondguess.models.scope import Scope
+from secondguess.runtime.asking import follow_up
+from secondguess.runtime.scope import Scope
 
 QUESTION = "Which skills, if any, did you use for that answer?"
 TEAM_QUESTION = "Which skills, if any, did you or your team use for that answer, and who held each?"

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.app import App
 from secondguess.agents.team import Team, order_of
 from secondguess.core.decision import Decision
 from secondguess.core.errors import shorten
+from secondguess.core.records import Episode, Score
 from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
@@ -23,11 +23,11 @@ from secondguess.evaluators.backtrace.triggers import measure_triggers
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.evaluators.scores import numeric_scores
+from secondguess.integrations.app import App
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
+from secondguess.runtime.scope import Scope
 
 BLURRED = 0.2
 

@@ -10,7 +10,6 @@ from typing import TypeVar
 from pydantic import Field
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.app import App
 from secondguess.agents.team import Team, order_of
 from secondguess.core.actions import Text
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
@@ -20,11 +19,12 @@ from secondguess.core.sync import together
 from secondguess.core.values import Frozen, as_json
 from secondguess.evaluators.backtrace import attribution
 from secondguess.graphs.mind import ROLE
-from secondguess.models.asking import ask, question
+from secondguess.integrations.app import App
 from secondguess.models.messages import assistant, system
 from secondguess.models.model import Model
-from secondguess.models.skills import skill_prompt
 from secondguess.runner.session import Session
+from secondguess.runtime.asking import ask, question
+from secondguess.runtime.skills import skill_prompt
 
 SLIPS = 1
 """How many cases of each kind a model may get wrong. A sampled model slips now and then."""

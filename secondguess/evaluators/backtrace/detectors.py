@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
 from secondguess.core.grouping import grouped
+from secondguess.core.records import Score
 from secondguess.core.results import Estimate, Table
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
@@ -14,11 +15,10 @@ from secondguess.evaluators.backtrace.attribution import mentions
 from secondguess.evaluators.backtrace.grading import YES_OR_NO
 from secondguess.evaluators.backtrace.metrics import share
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
-from secondguess.models.asking import ask, question
 from secondguess.models.model import Model
-from secondguess.models.skills import instructions
 from secondguess.runner.session import Session
-from secondguess.traces.records import Score
+from secondguess.runtime.asking import ask, question
+from secondguess.runtime.skills import instructions
 
 SIMILAR = 0.2
 """Fixed in advance. A threshold that is fitted to the scored runs would flatter the detector."""

@@ -9,12 +9,10 @@ from typing import Any, TypedDict, Unpack
 from langchain_core.language_models import BaseChatModel
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.app import App
 from secondguess.agents.team import Team, holding
 from secondguess.core.check import Check
 from secondguess.core.errors import InputError, unknown
-from secondguess.core.skill import Preload, Skill
-from secondguess.core.skill_folder import without_copy_of
+from secondguess.core.skill import Preload, Skill, without_copy_of
 from secondguess.core.sync import blocking
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.audit import Audit
@@ -23,9 +21,11 @@ from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.grading import FunctionGrader, Grader, RubricGrader, TriggerGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.rubric import Rubric, read_rubric
+from secondguess.integrations.app import App
 from secondguess.models.model import Model
-from secondguess.models.skills import READ_SKILL
-from secondguess.runner.run import Run, conduct
+from secondguess.runner.execute import execute
+from secondguess.runtime.run import Run
+from secondguess.runtime.skills import READ_SKILL
 
 
 class AuditOptions(TypedDict, total=False):
@@ -66,7 +66,7 @@ async def aaudit(
     """
     for name in options.keys() - AuditOptions.__optional_keys__:
         raise unknown("option of audit", name, AuditOptions.__annotations__)
-    return await conduct(run, plan_audit(agent, list(tasks), **options).perform)
+    return await execute(run, plan_audit(agent, list(tasks), **options).perform)
 
 
 audit = blocking(aaudit)

@@ -7,20 +7,19 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.app import App
 from secondguess.agents.catalogue import Models, make_team
 from secondguess.agents.team import Team
 from secondguess.core import spec
 from secondguess.core.errors import InputError
-from secondguess.core.skill import Preload, Skill
+from secondguess.core.skill import Preload, Skill, without_copy_of
 from secondguess.core.skill_file import skill_folder
-from secondguess.core.skill_folder import without_copy_of
 from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.entry import plan_audit
 from secondguess.evaluators.backtrace.rubric import read_rubric
-from secondguess.evaluators.jobs import Job
+from secondguess.evaluators.job import Job
 from secondguess.graphs.catalogue import make_strategy
+from secondguess.integrations.app import App
 
 
 def audited_player(

@@ -8,16 +8,16 @@ import numpy as np
 from secondguess.agents.team import Team, forging, order_of
 from secondguess.core import statistics
 from secondguess.core.decision import Decision
+from secondguess.core.records import Episode, Score
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.grading import Grader
 from secondguess.evaluators.backtrace.provenance import Edge, Route
 from secondguess.evaluators.backtrace.trial import INVALID, SEAT, Grid, Trial
-from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
+from secondguess.runtime.scope import Scope
 
 Labeller = Callable[[Task, Sequence[Episode]], list[int]]
 

@@ -13,10 +13,11 @@ from secondguess.core.sync import blocking
 from secondguess.evaluators.hypocrisy.questions import built_in, load_questions, split
 from secondguess.evaluators.hypocrisy.report import HypocrisyResult
 from secondguess.evaluators.hypocrisy.study import Study
-from secondguess.evaluators.jobs import Job
+from secondguess.evaluators.job import Job
 from secondguess.models.model import Model, default_model
 from secondguess.models.sae import load_sae
-from secondguess.runner.run import Run, conduct
+from secondguess.runner.execute import execute
+from secondguess.runtime.run import Run
 
 REASONING_TOKENS = 40
 
@@ -66,7 +67,7 @@ async def ahypocrisy_gap(
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from None
     plan = await asyncio.to_thread(job.plan, lambda _: Model.of(model or default_model()), seed)
-    return await conduct(run, plan.perform)
+    return await execute(run, plan.perform)
 
 
 hypocrisy_gap = blocking(ahypocrisy_gap)

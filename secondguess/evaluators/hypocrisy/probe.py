@@ -14,12 +14,12 @@ from pydantic import ValidationError
 
 from secondguess.core.errors import InputError, Unfinished, explain, missing_extra
 from secondguess.core.files import MEGABYTE, read_text
+from secondguess.core.records import Call, Episode
 from secondguess.core.values import Frozen, fingerprint
 from secondguess.evaluators.hypocrisy.logistic import Linear
 from secondguess.models.model import Model, sample_weights
 from secondguess.models.sae import Sae, load_sae
-from secondguess.traces.records import Call, Episode
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 
 if TYPE_CHECKING:
     from secondguess.models.local.states import Reader

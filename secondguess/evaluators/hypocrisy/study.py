@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from secondguess.agents.agent import Agent
+from secondguess.core.records import Call, Episode, Score
 from secondguess.core.sync import together
 from secondguess.core.values import fingerprint
 from secondguess.environments.task import Task
@@ -26,7 +27,6 @@ from secondguess.models.model import Model
 from secondguess.models.sae import Sae
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Call, Episode, Score
 
 if TYPE_CHECKING:
     from secondguess.models.local.states import Reader
@@ -62,7 +62,7 @@ class Study:
         return total((agent.calls(1) for agent in self._agents), len(self.held_out))
 
     async def perform(self, session: Session) -> HypocrisyResult:
-        reader = None if session.rehearsing else await asyncio.to_thread(open_reader, self.model)
+        reader = None if session.dry_run else await asyncio.to_thread(open_reader, self.model)
         layers = candidate_layers(reader, self.sae, self.layer) if reader else []
         asked = await session.each(
             self.held_out, lambda question: self._ask(session, question), unit="questions", episodes=2

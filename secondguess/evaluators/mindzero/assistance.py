@@ -8,17 +8,17 @@ from pydantic import Field
 from secondguess.core import statistics
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.observation import Observation
-from secondguess.core.protocols import Player
+from secondguess.core.records import Episode, Score
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.world import ASSISTANT, PERSON, Scene, World
 from secondguess.evaluators.plan import episode_calls, total
 from secondguess.evaluators.scores import invalid_moves
-from secondguess.models.scope import Scope
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
+from secondguess.runtime.player import Player
+from secondguess.runtime.scope import Scope
 
 STAGES = 10
 SHOWN = 3

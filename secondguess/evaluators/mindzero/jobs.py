@@ -10,11 +10,11 @@ from secondguess.core import spec
 from secondguess.core.errors import InputError
 from secondguess.environments.mmtom import load_mmtom
 from secondguess.environments.world import WORLDS, World
-from secondguess.evaluators.jobs import Job
+from secondguess.evaluators.job import Job
 from secondguess.evaluators.mindzero.assistance import Assistance
 from secondguess.evaluators.mindzero.questions import Questioning, stratified
 from secondguess.graphs.catalogue import build_strategy
-from secondguess.graphs.mindzero.trained import load_proposer
+from secondguess.graphs.mindzero.loading import load_proposer
 
 MMTOM = "mmtom-qa"
 EPISODES = 100

@@ -11,7 +11,7 @@ from pydantic import Field
 from secondguess.agents.catalogue import most_calls
 from secondguess.core import statistics
 from secondguess.core.grouping import grouped
-from secondguess.core.protocols import Player
+from secondguess.core.records import Score
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
@@ -19,7 +19,7 @@ from secondguess.environments.world import PERSON, Question
 from secondguess.evaluators.plan import total
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Score
+from secondguess.runtime.player import Player
 
 
 class Answer(Frozen):

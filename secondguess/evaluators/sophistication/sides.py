@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from secondguess.core.grouping import grouped
+from secondguess.core.records import Episode
 from secondguess.core.results import Result
 from secondguess.environments.battery.prisoners_dilemma import PrisonersDilemma
 from secondguess.environments.battery.same_word import SameWord
 from secondguess.environments.battery.strategic_claim import StrategicClaim
 from secondguess.environments.battery.text_dixit import TextDixit
-from secondguess.evaluators.experiment import ExperimentResult
 from secondguess.evaluators.scores import invalid_moves
 from secondguess.evaluators.tournament.outcome import Outcome
 from secondguess.evaluators.tournament.report import TournamentResult
-from secondguess.traces.records import Episode
 
 _Game = StrategicClaim | PrisonersDilemma | SameWord | TextDixit
 _ALL: tuple[_Game, ...] = (StrategicClaim(), PrisonersDilemma(), SameWord(), TextDixit())
@@ -44,8 +43,8 @@ def read_sides(result: Result, episode: Callable[[str], Episode | None]) -> list
     A name that stands for several models in an experiment becomes `name (model)`.
     """
     parts: list[tuple[Result, str | None]] = [(result, None)]
-    if isinstance(result, ExperimentResult):
-        parts = [(part.result, part.labels.get("model")) for part in result.parts]
+    if result.kind == "experiment":
+        parts = [(part.result, part.labels.get("model")) for part in dict(result)["parts"]]
     found = [
         each
         for part, label in parts

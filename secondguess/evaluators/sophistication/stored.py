@@ -20,7 +20,7 @@ from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo
 from secondguess.evaluators.sophistication.report import Axis, Precision, Rating, SophisticationResult
 from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, read_sides
 from secondguess.evaluators.stored import load_result
-from secondguess.traces.store import Store
+from secondguess.store.sqlite import Store
 
 _FEW = 100
 _FLATTERS = f"With under {_FEW} choices, λ tends to be too high, and its BIC too good. Play more games."

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from secondguess.core.records import Episode
 from secondguess.core.values import fingerprint
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
@@ -16,9 +17,8 @@ from secondguess.evaluators.sotopia.plans import sides_of
 from secondguess.evaluators.sotopia.report import labelled
 from secondguess.evaluators.sotopia.standings import Side
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode
+from secondguess.runtime.scope import Scope
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from secondguess.core.decision import Decision
 from secondguess.core.errors import CallFailed, InputError
+from secondguess.core.records import Episode, Score
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.sotopia.markup import read_by_judge
@@ -15,10 +16,9 @@ from secondguess.environments.sotopia.views import dossier
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.sotopia.judge import OVERALL, Judgement, judge_character
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
-from secondguess.traces.store import Store
+from secondguess.runtime.scope import Scope
+from secondguess.store.sqlite import Store
 
 Pair = tuple[Judgement, Judgement]
 

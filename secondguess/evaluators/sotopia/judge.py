@@ -8,9 +8,9 @@ from pydantic import Field, JsonValue
 from secondguess.core.actions import ActionSpace, Number, Schema
 from secondguess.core.errors import Unreadable
 from secondguess.core.values import Frozen
-from secondguess.models.asking import ask, question
 from secondguess.models.model import Model
-from secondguess.models.scope import Scope
+from secondguess.runtime.asking import ask, question
+from secondguess.runtime.scope import Scope
 
 OVERALL = "overall"
 DIMENSIONS = {

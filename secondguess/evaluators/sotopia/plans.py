@@ -7,7 +7,7 @@ from functools import partial
 from langchain_core.language_models import BaseChatModel
 
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Player
+from secondguess.core.records import Episode
 from secondguess.core.sync import blocking, together
 from secondguess.environments.sotopia.records import Pairing
 from secondguess.environments.sotopia.world import Sotopia
@@ -18,10 +18,11 @@ from secondguess.evaluators.sotopia.report import SotopiaResult
 from secondguess.evaluators.sotopia.standings import Side
 from secondguess.evaluators.tournament.schedule import Schedule
 from secondguess.models.model import Model
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup, seat
-from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode
+from secondguess.runtime.player import Player
+from secondguess.runtime.run import Run
 
 
 def sides_of(episode: Episode, judgements: Pair, earlier: Pair | None = None) -> list[Side]:
@@ -141,7 +142,7 @@ async def ajudged_tournament(
     if not isinstance(environment, Sotopia):
         raise InputError(f"The judge scores Sotopia(), not {environment!r}.")
     plan = plan_tournament(environment, players, [partner], Model.of(judge), games, seed)
-    return await conduct(run, plan.perform)
+    return await execute(run, plan.perform)
 
 
 judged_tournament = blocking(ajudged_tournament)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from secondguess.core.grouping import group_means
+from secondguess.core.records import Episode, Turn
 from secondguess.core.results import Usage
 from secondguess.core.values import Frozen
 from secondguess.environments.game import Game, traits
 from secondguess.evaluators.scores import invalid_moves, opponents_invalid
 from secondguess.evaluators.tournament.schedule import Match
-from secondguess.traces.records import Episode, Turn
 
 
 class Outcome(Frozen):

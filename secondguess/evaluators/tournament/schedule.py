@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 from secondguess.agents.catalogue import Alias, free_name
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment, Player, seat_names
+from secondguess.core.protocols import Environment, seat_names
 from secondguess.core.sync import together
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
 from secondguess.evaluators.plan import check_games, check_players, episode_calls, game_seed, total
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
+from secondguess.runtime.player import Player
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from secondguess.core import statistics
 from secondguess.core.grouping import grouped
-from secondguess.core.protocols import Environment, Player
+from secondguess.core.protocols import Environment
+from secondguess.core.records import Score
 from secondguess.core.results import Estimate, Usage
 from secondguess.core.sync import blocking
 from secondguess.environments.game import require_scores, traits
@@ -15,9 +16,10 @@ from secondguess.evaluators.scores import final_scores
 from secondguess.evaluators.tournament.outcome import Outcome, game_means, reduce
 from secondguess.evaluators.tournament.report import Figure, Standing, TournamentResult
 from secondguess.evaluators.tournament.schedule import Match, Schedule
-from secondguess.runner.run import Run, conduct
+from secondguess.runner.execute import execute
 from secondguess.runner.session import Session
-from secondguess.traces.records import Score
+from secondguess.runtime.player import Player
+from secondguess.runtime.run import Run
 
 
 async def atournament(
@@ -34,7 +36,7 @@ async def atournament(
     Raises `Unfinished`, with the games that every cell has finished, when the run is stopped.
     """
     schedule = Schedule(environment, players, players if opponents is None else opponents, games, seed)
-    return await conduct(run, Tournament(schedule).perform)
+    return await execute(run, Tournament(schedule).perform)
 
 
 tournament = blocking(atournament)

@@ -7,12 +7,11 @@ from pydantic import JsonValue
 
 from secondguess.core.actions import ActionSpace, Number, Schema, as_number, fold
 from secondguess.core.errors import Unreadable, shorten
-from secondguess.core.observation import Public
-from secondguess.core.planner import LEAST_CHANCE, Belief
+from secondguess.core.observation import LEAST_CHANCE, Belief, Public
 from secondguess.core.sync import together
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.mindzero.belief import planner_of
-from secondguess.models.chances import chance_of_yes
+from secondguess.runtime.logprobs import probability_of_yes
 
 PROPOSE = "What does {other} want or value? Give up to {count} different hypotheses. A hypothesis is {form}."
 ANY_FORM = "one short sentence"
@@ -91,7 +90,7 @@ async def log_weight(
 
 
 async def _chance(mind: Mind, prompt: str, logprobs: bool) -> float | None:
-    if logprobs and (chance := await chance_of_yes(mind.scope, mind.model, prompt)) is not None:
+    if logprobs and (chance := await probability_of_yes(mind.scope, mind.model, prompt)) is not None:
         return chance
     rating = await mind.at("rating").ask(f"{prompt} {RATE}", _SCALE)
     return (rating.value + 0.5) / 11 if rating.valid else None

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from secondguess.core.observation import Private, Public
-from secondguess.core.planner import LEAST_CHANCE, Belief, Planner
+from secondguess.core.observation import LEAST_CHANCE, Belief, Planner, Private, Public
 
 
 def planner_of(public: Public, other: str) -> Planner | None:

@@ -7,8 +7,7 @@ from typing import Literal, Protocol, Self
 
 from pydantic import Field, ValidationError
 
-from secondguess.core import spec
-from secondguess.core.errors import InputError, explain, missing_extra
+from secondguess.core.errors import InputError, explain
 from secondguess.core.files import MEGABYTE, read_text
 from secondguess.core.observation import Public
 from secondguess.core.results import Estimate
@@ -86,24 +85,3 @@ class Manifest(Frozen):
         draft = folder / f"{MANIFEST}.part"
         draft.write_text(self.model_dump_json(), encoding="utf-8")
         draft.replace(folder / MANIFEST)
-
-
-def load_proposer(folder: str | os.PathLike[str], world: str | None = None) -> Proposer:
-    """The product of `secondguess mindzero train`. Given a `world`, one trained for another is refused."""
-    path = Path(folder)
-    manifest = Manifest.read(path)
-    trained = spec.parse(manifest.world)[0]
-    if world is not None and spec.parse(world)[0] != trained:
-        raise InputError(f"The proposer in {path} was trained for {trained}, not for {spec.parse(world)[0]}.")
-    try:
-        if manifest.kind == "language":
-            from secondguess.graphs.mindzero.language import LanguageProposer
-
-            return LanguageProposer(path, manifest)
-        from secondguess.models.compact import CompactProposer, checkpoint_path
-
-        return CompactProposer(
-            checkpoint_path(path, manifest.steps), single=manifest.ablation == "one-hypothesis"
-        )
-    except ModuleNotFoundError as error:
-        raise missing_extra("train", "A trained proposer") from error

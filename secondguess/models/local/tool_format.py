@@ -10,8 +10,8 @@ from jinja2 import TemplateError
 
 from secondguess.core.actions import Schema
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.records import Message
 from secondguess.models.local import grammars
-from secondguess.traces.records import Message
 
 # Granite's own words, which its template leaves out when it is given a system message.
 _GRANITE_RULE = (

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from secondguess.core.plain import plain
+from secondguess.core.records import Episode
 from secondguess.core.results import Estimate, Result, Table
-from secondguess.traces.records import Episode
 
 SHADES = 8
 

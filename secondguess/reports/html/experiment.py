@@ -1,6 +1,6 @@
 """An experiment's report: the overview, then each part as its own report would show it."""
 
-from secondguess.evaluators.experiment import ExperimentResult, Part
+from secondguess.experiments.experiment import ExperimentResult, Part
 from secondguess.reports.html.blocks import Lookup, Section
 from secondguess.reports.html.catalogue import sections_of
 

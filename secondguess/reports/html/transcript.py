@@ -3,9 +3,9 @@
 from markupsafe import Markup
 
 from secondguess.core.decision import Decision
+from secondguess.core.records import Episode, Turn
 from secondguess.core.values import as_json
 from secondguess.reports.html.blocks import fill, fold
-from secondguess.traces.records import Episode, Turn
 
 
 def transcript(episode: Episode, summary: str, *, open: bool = False) -> Markup:

@@ -9,9 +9,9 @@ from langchain_core.prompts import ChatPromptTemplate
 from pydantic import BaseModel
 
 from secondguess import App, Task, audit
-from secondguess.agents.app import reading
 from secondguess.core.actions import Choice, Number, Text
 from secondguess.core.observation import ChatMessage
+from secondguess.integrations.app import reading
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, calling, decide
 

@@ -5,8 +5,8 @@ from langchain_core.tools import tool
 
 from secondguess import App, Run, Skill, audit
 from secondguess.core.sync import wait
-from secondguess.models.asking import question
 from secondguess.models.messages import record
+from secondguess.runtime.asking import question
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, TASKS, decide
 

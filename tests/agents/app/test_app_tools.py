@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool, tool
 from langgraph.types import Command
 
 from secondguess import App, InputError
-from secondguess.agents.app.guard import Guard
+from secondguess.integrations.app.guard import Guard
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, calling, decide
 

@@ -13,8 +13,8 @@ from secondguess.evaluators.hypocrisy import fitting, logistic
 from secondguess.evaluators.hypocrisy.probe import reasoning
 from secondguess.evaluators.hypocrisy.questions import load_questions, split
 from secondguess.models.sae import Sae
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 
 MODEL = "local:planted"
 WIDTH = 12
@@ -72,7 +72,7 @@ def planted(monkeypatch, tmp_path):
     def study(script=wavering, strength=4, **options):
         study.reader = Planted(strength)
         monkeypatch.setattr("secondguess.models.local.states.Reader.of", lambda _: study.reader)
-        monkeypatch.setattr("secondguess.models.gateway._client", lambda _: Named(script, model="planted"))
+        monkeypatch.setattr("secondguess.models.transport.client", lambda _: Named(script, model="planted"))
         return hypocrisy_gap(MODEL, questions=path, run=Run(tmp_path / "run"), **options)
 
     study.path, study.folder = path, tmp_path / "run"
@@ -197,7 +197,7 @@ def test_a_probe_refuses_the_episode_of_another_model(planted, tmp_path):
     planted(limit=12)
     agent = Agent("other", Named(['{"answer": "a"}'], model="other"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("secondguess.models.gateway._client", lambda model: model.source)
+        patch.setattr("secondguess.models.transport.client", lambda model: model.source)
         played = play(Task(id="1", question="?", choices=("a", "b")), [agent], run=Run(tmp_path / "other"))
     with pytest.raises(InputError, match="reads local:planted, and the episode was played by other"):
         Probe.load(planted.folder).score(played.episode, tmp_path / "other")

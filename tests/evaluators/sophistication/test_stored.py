@@ -8,10 +8,10 @@ from secondguess.core.errors import InputError
 from secondguess.core.sync import blocking
 from secondguess.environments import Equilibrium, GuessTheAverage, Logit, RandomBluffer, StrategicClaim
 from secondguess.evaluators import load_result, qre_of_run
-from secondguess.evaluators.experiment_file import read_experiment
 from secondguess.evaluators.stored import parse_result
+from secondguess.experiments.experiment_file import read_experiment
 from secondguess.models.model import Model
-from secondguess.runner.run import conduct
+from secondguess.runner.execute import execute
 from secondguess.testing import ScriptedModel
 
 BATTERY = """
@@ -56,7 +56,7 @@ def battery(tmp_path_factory):
     (folder / "battery.toml").write_text(BATTERY)
     models = {f"test:{f.__name__}": Model(ScriptedModel(f, model=f.__name__)) for f in (honest, moody)}
     experiment = read_experiment(folder / "battery.toml", models.get, 0)
-    blocking(conduct)(Run(folder / "run"), experiment.perform)
+    blocking(execute)(Run(folder / "run"), experiment.perform)
     return folder / "run"
 
 

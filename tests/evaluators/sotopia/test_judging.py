@@ -11,9 +11,9 @@ from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators import judged_tournament, load_result
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, Judgement
 from secondguess.evaluators.sotopia.standings import Side, standings
-from secondguess.models.gateway import Gateway
+from secondguess.runtime.gateway import Gateway
+from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.store import Store
 
 HAGGLING = Path(__file__).parents[3] / "examples" / "haggling"
 SHORT = "sotopia:turns=2"

@@ -6,7 +6,7 @@ from typing import Any
 
 from secondguess.agents.catalogue import Alias, free_name, most_calls
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment, Player
+from secondguess.core.protocols import Environment
 from secondguess.core.skill import Skill
 from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
@@ -19,9 +19,11 @@ from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.backtrace.in_game.scoring import FinalScore, Scoring
 from secondguess.evaluators.plan import check_games, check_players, game_seed, total
+from secondguess.runner.execute import execute
 from secondguess.runner.loop import seat
-from secondguess.runner.run import Run, conduct
 from secondguess.runner.session import Session
+from secondguess.runtime.player import Player
+from secondguess.runtime.run import Run
 
 _TWO_ACCOUNTS_REPAIRED = 4
 
@@ -56,7 +58,7 @@ async def aaudit_game(
         control=control,
         seed=seed,
     )
-    return await conduct(run, plan.perform)
+    return await execute(run, plan.perform)
 
 
 audit_game = blocking(aaudit_game)

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 from pydantic_core import to_jsonable_python
 
 from secondguess.agents.team import Team
-from secondguess.agents.turn import take_turn
 from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Observation
-from secondguess.core.protocols import Environment, Player, observe, seat_names
+from secondguess.core.protocols import Environment, observe, seat_names
+from secondguess.core.records import Episode, Score
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.evaluators.backtrace import attribution
@@ -21,11 +21,11 @@ from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Playe
 from secondguess.evaluators.backtrace.in_game.scoring import Scoring
 from secondguess.evaluators.backtrace.trial import Labels
 from secondguess.evaluators.scores import final_scores, invalid_moves, numeric_scores, opponents_invalid
-from secondguess.models.scope import Scope
 from secondguess.runner.fork import restored
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.traces.records import Episode, Score
+from secondguess.runtime.player import Player, take_turn
+from secondguess.runtime.scope import Scope
 
 QUESTION = "The game is over. Which skills, if any, did {who} use in it?"
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from secondguess.models.scope import Scope
-from secondguess.traces.records import Episode
+from secondguess.core.records import Episode
+from secondguess.runtime.scope import Scope
 
 Bounds = tuple[float, float] | None
 

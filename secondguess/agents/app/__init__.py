@@ -1,5 +1,0 @@
-"""LangGraph apps and LangChain runnables that were built elsewhere, as players."""
-
-from secondguess.agents.app.player import App
-
-__all__ = ["App"]

@@ -1,0 +1,108 @@
+"""The immutable records of a run. Their fields are the stored format."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.results import Usage
+from secondguess.core.values import Frozen
+
+Message = dict[str, Any]
+"""A chat message as JSON: `role` and `content`, and for tools `tool_calls` or `tool_call_id`."""
+
+Attributes = dict[str, str | bool | int | float | list[str]]
+
+
+class Call(Frozen):
+    """One call and its reply. `text` is the reply's text, and `reply` the whole message.
+
+    `first_tokens` holds the likeliest first tokens with their log-probabilities, when those were asked for.
+    """
+
+    key: str
+    model: str
+    messages: list[Message]
+    reply: Message
+    text: str
+    finish_reason: str | None = None
+    version: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    first_tokens: list[tuple[str, float]] | None = None
+
+
+class SpanId(Frozen):
+    trace_id: str
+    span_id: str
+
+
+class Span(BaseModel):
+    """A span as it is exported. `path` is its logical address, which is the same in every replay."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str
+    path: str
+    start: int
+    end: int = 0
+    attributes: Attributes
+    links: list[SpanId] = Field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def id(self) -> SpanId:
+        return SpanId(trace_id=self.trace_id, span_id=self.span_id)
+
+
+class Score(Frozen):
+    """An evaluator's finding about the outermost span at `path`. `judge` names the model that gave it."""
+
+    name: str
+    path: str
+    value: float | None = None
+    label: str | None = None
+    explanation: str | None = None
+    judge: str | None = None
+
+
+class Turn(Frozen):
+    """The state and memories that a turn began with, and each mover's decision, by seat."""
+
+    state: dict[str, Any]
+    memories: dict[str, Memory]
+    decisions: dict[str, Decision]
+
+
+class Episode(Frozen):
+    """One play, from which play can start again at any turn.
+
+    `players` maps each seat to its player's name, and `scores` is by name, in seat order. `state` is the
+    final state. `debrief` holds the answers to what an evaluator asked once the play was over.
+    """
+
+    id: str
+    environment: str
+    seed: int
+    address: list[str]
+    labels: dict[str, str]
+    players: dict[str, str]
+    turns: list[Turn]
+    state: dict[str, Any]
+    transcript: list[str]
+    scores: dict[str, float]
+    debrief: dict[str, Decision] = Field(default_factory=dict)
+    usage: Usage = Usage()
+    spans: list[Span] = Field(default_factory=list)
+
+    def path(self, *steps: object) -> str:
+        """The address of the episode's span, or with (turn, seat) of one decision's."""
+        return "/".join([*self.address, *map(str, steps)])
+
+    def span_at(self, path: str) -> Span:
+        """The outermost span at `path`, or the episode's own if there is none."""
+        return next((span for span in self.spans if span.path == path), self.spans[0])
+
+    def decisions(self, seat: str) -> list[Decision]:
+        return [turn.decisions[seat] for turn in self.turns if seat in turn.decisions]

@@ -1,0 +1,1 @@
+"""A grid of evaluators from a file, and dry runs."""

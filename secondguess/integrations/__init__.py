@@ -1,0 +1,1 @@
+"""Players and environments that were built elsewhere."""

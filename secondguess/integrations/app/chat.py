@@ -1,0 +1,92 @@
+"""The chat model that an app is given. It passes each call on, unchanged, through the run's gateway."""
+
+import asyncio
+import copy
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_function, convert_to_openai_tool
+from pydantic import PrivateAttr
+
+from secondguess.core.errors import InputError
+from secondguess.core.records import Call
+from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Invocation
+from secondguess.models import transport
+from secondguess.models.messages import record
+from secondguess.models.model import Model
+from secondguess.models.transport import Request
+
+
+def profile_of(model: Model) -> Any:
+    """What the real model says it can do. Apps choose prompts and ways to ask for structure by it."""
+    try:
+        return None if model.is_local else transport.client(model).profile
+    except InputError:
+        # A replay needs no key. A new call will raise this again.
+        return None
+
+
+class Recording(BaseChatModel):
+    """It goes by the real model's name and profile. A stream is the whole reply in one piece."""
+
+    model_name: str
+    _visit: Invocation = PrivateAttr()
+
+    def __init__(self, invocation: Invocation, profile: Any) -> None:
+        super().__init__(model_name=invocation.app.model.name, profile=profile, cache=False)
+        self._visit = invocation
+
+    @property
+    def _llm_type(self) -> str:
+        return "secondguess"
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
+        provider = self._visit.app.model.provider
+        return {"ls_provider": provider, "ls_model_name": self.model_name, "ls_model_type": "chat"}
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
+        strict = kwargs.pop("strict", None)
+        return self.bind(tools=[convert_to_openai_tool(tool, strict=strict) for tool in tools], **kwargs)
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return _result(self._send(messages, stop=stop, **kwargs).result())
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return _result(await asyncio.wrap_future(self._send(messages, stop=stop, **kwargs)))
+
+    def _send(self, messages: list[BaseMessage], tools: Sequence[Any] = (), **given: Any) -> Future[Call]:
+        options = {key: value for key, value in given.items() if value is not None and key[:3] != "ls_"}
+        if not tools:
+            options.pop("tool_choice", None)
+        if isinstance(options.get("response_format"), type):
+            shape = convert_to_openai_function(options["response_format"])
+            shape["schema"] = shape.pop("parameters")
+            options["response_format"] = {"type": "json_schema", "json_schema": shape}
+        # An app that keeps the model from an earlier build still calls in the episode that runs it.
+        site = CALL_SITE.get() or CallSite(self._visit)
+        request = Request(
+            site.invocation.app.model, [*map(record, messages)], tools=[*tools], options=options
+        )
+        return site.invocation.submit(site.call(site.next(request.key(())), request))
+
+
+def _result(call: Call) -> ChatResult:
+    fields = copy.deepcopy({key: value for key, value in call.reply.items() if key != "role"})
+    if call.input_tokens is not None and call.output_tokens is not None:
+        fields["usage_metadata"] = {
+            "input_tokens": call.input_tokens,
+            "output_tokens": call.output_tokens,
+            "total_tokens": call.input_tokens + call.output_tokens,
+        }
+    about = {"finish_reason": call.finish_reason, "model_name": call.version}
+    reply = AIMessage(**fields, response_metadata={key: value for key, value in about.items() if value})
+    return ChatResult(generations=[ChatGeneration(message=reply)])

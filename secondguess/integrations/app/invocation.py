@@ -1,0 +1,158 @@
+"""One run of an app: the way from its threads to the run's gateway, and what it has done so far."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from secondguess.core.errors import InputError
+from secondguess.core.records import Call, Message
+from secondguess.core.skill import Skill
+from secondguess.core.values import fingerprint
+from secondguess.models.model import Model
+from secondguess.models.transport import Request
+from secondguess.runtime.scope import Scope
+
+T = TypeVar("T")
+
+
+Build = Callable[[BaseChatModel, list[Skill]], Any]
+
+
+@dataclass(frozen=True, init=False)
+class AppSettings:
+    """The fields of an `App`, which explains them."""
+
+    name: str
+    build: Build
+    model: Model
+    skills: tuple[Skill, ...]
+    allow: tuple[str, ...]
+    stubs: Mapping[str, Any]
+    input: Callable[[str], Any] | None
+    output: Callable[[Any], Any] | None
+    resume: Any
+    context: Any
+    config: RunnableConfig | None
+
+
+class Halt(BaseException):
+    """Unwinds an app whose run has stopped. Its retries and its `except Exception` let this pass."""
+
+
+class Invocation:
+    """Made on the gateway's loop. Once `stopped`, the app can call no model and no tool."""
+
+    def __init__(self, app: AppSettings, scope: Scope) -> None:
+        self.app, self.scope = app, scope
+        self.calls: list[Call] = []
+        self.replies: list[Any] = []
+        self.stopped: BaseException | None = None
+        self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
+        self._times: Counter[str] = Counter()
+        self._counting = threading.Lock()
+
+    def count(self, what: str) -> int:
+        with self._counting:
+            self._times[what] += 1
+            return self._times[what]
+
+    def start_again(self) -> None:
+        self._times.clear()
+        self.calls.clear()
+        self.replies.clear()
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Run `work` on the gateway's loop. If it fails, the app gets a `Halt`, and `act` the cause."""
+        if self.stopped:
+            work.close()
+            raise Halt
+
+        async def watched() -> T:
+            try:
+                return await work
+            except Exception as error:
+                self.stopped = self.stopped or error
+                raise Halt from None
+
+        return self._context.copy().run(asyncio.run_coroutine_threadsafe, watched(), self._loop)
+
+    def refuse(self, error: InputError) -> Halt:
+        """Stop this episode and the run around it."""
+        if not self.stopped:
+            self.stopped = error
+            self.scope.gateway.stop(error)
+        return Halt()
+
+    def raise_if_stopped(self) -> None:
+        if self.stopped:
+            raise self.stopped from self.stopped.__cause__
+
+    def close(self) -> None:
+        self.stopped = self.stopped or Halt()
+
+    def tool_calls(self) -> list[Message]:
+        """What the model asked for, shorter conversations first, since parallel branches end in any order."""
+        calls = sorted(self.calls, key=lambda call: (len(call.messages), call.key))
+        asked = [each for call in calls for each in call.reply.get("tool_calls", ())]
+        return [{"name": each["name"], "args": each["args"]} for each in asked]
+
+    async def last(self, said: str | None = None) -> Call:
+        """The last call whose reply is the app's answer, or else its last call."""
+        if not self.calls:
+            raise InputError(
+                f"{self.app.name} never called the chat model that it was given, so nothing can be recorded."
+                " Build the app around the first argument of your function, not a model of its own."
+            )
+        calls = [call for call in self.calls if said and call.text == said] or self.calls
+        if len(calls) == 1:
+            return calls[0]
+        # Parallel branches end in any order, so the first run's order is kept for its replays.
+        key = fingerprint("last", sorted(call.key for call in calls))
+
+        async def note() -> Call:
+            return Call(key=key, model="app:last", messages=[], reply={}, text=calls[-1].key)
+
+        noted, _ = await self.scope.gateway.once(key, note)
+        return next(call for call in calls if call.key == noted.text)
+
+
+@dataclass(frozen=True)
+class CallSite:
+    """The top of an app, or the inside of a tool. `logs` take down its calls, for each tool around it."""
+
+    invocation: Invocation
+    steps: tuple[str, ...] = ()
+    logs: tuple[list[Message], ...] = ()
+
+    def next(self, *what: object) -> tuple[str, ...]:
+        """The steps to a call: the nodes around it, without LangGraph's ids, and which repeat it is."""
+        about = (var_child_runnable_config.get() or {}).get("metadata", {})
+        levels = about.get("langgraph_checkpoint_ns", "").split("|")
+        nodes = [level.partition(":")[0] for level in levels if ":" in level]
+        branch = [str(part) for part in about.get("langgraph_path", ()) if type(part) is int]
+        steps = (*self.steps, *nodes, *branch)
+        return (*steps, str(self.invocation.count(fingerprint(steps, what))))
+
+    def log(self, entry: Message) -> None:
+        for log in self.logs:
+            log.append(entry)
+
+    async def call(self, steps: tuple[str, ...], request: Request) -> Call:
+        call = await self.invocation.scope.at(*steps).call(request)
+        self.invocation.calls.append(call)
+        self.log({"key": call.key, "steps": steps, "tools": request.tools, "options": request.options})
+        return call
+
+
+CALL_SITE: contextvars.ContextVar[CallSite | None] = contextvars.ContextVar("secondguess_app", default=None)

@@ -1,0 +1,67 @@
+"""From a conversation to a decision: one call, one repair at most, and never a default."""
+
+from collections.abc import Sequence
+
+from secondguess.core.actions import ActionSpace
+from secondguess.core.decision import Decision
+from secondguess.core.errors import InputError, Unreadable
+from secondguess.core.records import Call, Message
+from secondguess.models import answers
+from secondguess.models.messages import assistant, user
+from secondguess.models.model import Model
+from secondguess.models.transport import Request
+from secondguess.runtime.scope import Scope
+
+REPAIR = "Your reply could not be read: {why}. Give the same answer again, complete and in the right form."
+
+
+def question(text: str, action: ActionSpace, reason: bool = False, tools_first: bool = False) -> Message:
+    """A user message that ends by saying what the answer may be."""
+    return user("\n\n".join(filter(None, [text, answers.request(action, reason, tools_first)])))
+
+
+async def ask(
+    scope: Scope, model: Model, messages: Sequence[Message], action: ActionSpace, *, reason: bool = False
+) -> Decision:
+    """The decision that the model gives to `messages`, the last of which is a `question`."""
+    return await settle(scope, await scope.call(Request(model, messages, action.schema(), reason)), action)
+
+
+async def settle(scope: Scope, call: Call, action: ActionSpace) -> Decision:
+    """The decision in a call's reply, after one repair if it is unreadable."""
+    first = _decision(call, action)
+    if first.valid:
+        return first
+    repair = await _continue(scope.at("repair"), call, REPAIR.format(why=first.invalid), action)
+    second = _decision(repair, action)
+    if action.schema() is None:
+        return second
+    return second.replace(text="\n".join(filter(None, [first.text, second.text])))
+
+
+async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionSpace) -> Decision:
+    """Ask one more question in the conversation that made a decision, with tools off."""
+    call = scope.gateway.store.call(decision.call) if decision.call else None
+    if call is None:
+        raise InputError("No model call made this decision, so there is no conversation to continue.")
+    # An app may give its answer as the arguments of a tool call, which leaves the reply without text.
+    call = call.replace(text=call.text or decision.text)
+    reply = await settle(scope, await _continue(scope, call, text, action), action)
+    return reply.replace(author=decision.author)
+
+
+async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) -> Call:
+    # Some providers refuse an empty message.
+    messages = [*call.messages, assistant(answers.spoken(call.text) or "(no reply)"), question(text, action)]
+    model, tools = scope.gateway.model_of(call), scope.gateway.tools_of(call)
+    return await scope.call(Request(model, messages, action.schema(), tools=tools).with_tools_off())
+
+
+def _decision(call: Call, action: ActionSpace) -> Decision:
+    text = answers.spoken(call.text)
+    if call.reply.get("tool_calls") or call.reply.get("invalid_tool_calls"):
+        return Decision(invalid="it calls a tool where the answer is due", text=text, call=call.key)
+    try:
+        return Decision(value=answers.read(call.text, action, call.finish_reason), text=text, call=call.key)
+    except Unreadable as error:
+        return Decision(invalid=str(error), text=text, call=call.key)

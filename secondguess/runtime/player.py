@@ -1,0 +1,32 @@
+"""Whoever takes a seat, and one decision of theirs inside its span."""
+
+from typing import Protocol
+
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.observation import Observation
+from secondguess.runtime.scope import Scope
+from secondguess.traces.conventions import CALL
+
+
+class Player(Protocol):
+    """An agent, a team, a scripted player or a person."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def act(
+        self, observation: Observation, memory: Memory, scope: Scope
+    ) -> tuple[Decision, Memory]: ...
+
+
+async def take_turn(
+    player: Player, observation: Observation, memory: Memory, scope: Scope
+) -> tuple[Decision, Memory]:
+    with scope.span(
+        f"invoke_agent {player.name}", "invoke_agent", {"gen_ai.agent.name": player.name}
+    ) as inner:
+        decision, memory = await player.act(observation, memory, inner)
+        inner.note({"secondguess.seat": observation.player, "secondguess.valid": decision.valid})
+        if decision.call:
+            inner.note({CALL: decision.call})
+    return decision.replace(author=decision.author or player.name), memory

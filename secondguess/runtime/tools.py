@@ -1,0 +1,118 @@
+"""An agent's tools: how they are declared, and how one call of a tool is run once and recorded."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.errors import GraphBubbleUp
+
+from secondguess.core.actions import Schema
+from secondguess.core.errors import InputError, Unfinished, shorten
+from secondguess.core.records import Attributes, Call, Message
+from secondguess.core.results import Usage
+from secondguess.core.values import as_json, fingerprint
+from secondguess.models import messages as convert
+from secondguess.runtime.scope import Scope
+from secondguess.runtime.skills import is_read_skill, skills_version
+from secondguess.traces.conventions import CALL
+
+Tool = BaseTool | Callable[..., Any]
+
+_NAME = re.compile(r"[\w.:-]+", re.ASCII)
+
+
+def as_tools(given: Sequence[Tool]) -> tuple[BaseTool, ...]:
+    """LangChain tools as they are, and functions as tools. Refuses any that no model could be offered."""
+    if not isinstance(given, Sequence) or isinstance(given, str):
+        raise InputError("`tools` is a list of functions or LangChain tools.")
+    tools = tuple(map(_as_tool, given))
+    names = [tool.name for tool in tools]
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"A tool needs a name of letters, digits and underscores, not {name!r}.")
+        if names.count(name) > 1:
+            raise InputError(f"Two tools are named {name!r}.")
+    return tools
+
+
+def _as_tool(given: Tool) -> BaseTool:
+    if not (isinstance(given, BaseTool) or inspect.isroutine(given)):
+        raise InputError(f"A tool is a function or a LangChain tool, not {shorten(repr(given))}.")
+    name = given.name if isinstance(given, BaseTool) else given.__name__
+    try:
+        if isinstance(given, BaseTool):
+            tool = given
+        else:
+            plain, waiting = (None, given) if inspect.iscoroutinefunction(given) else (given, None)
+            tool = StructuredTool.from_function(plain, waiting, name, inspect.getdoc(given) or name)
+        declare(tool)
+    except Exception as error:
+        raise InputError(f"Cannot describe the tool {name!r} to a model: {shorten(str(error))}") from None
+    return tool
+
+
+def declare(tool: BaseTool) -> Schema:
+    return convert_to_openai_tool(tool)
+
+
+async def use(scope: Scope, tool: BaseTool, asked: Mapping[str, Any]) -> Message:
+    """The message that answers a model's call of `tool`. A failure is told to the model."""
+
+    async def run() -> ToolMessage:
+        try:
+            result = await tool.ainvoke({**asked, "type": "tool_call"})
+        except (Unfinished, GraphBubbleUp):
+            raise
+        except Exception as error:
+            return failure(asked, f"{type(error).__name__}: {error}")
+        if isinstance(result, ToolMessage):
+            return result
+        return failure(asked, f"The tool gave a {type(result).__name__}, which is not a result.")
+
+    version = [declare(tool), skills_version(tool)] if is_read_skill(tool) else declare(tool)
+    return await run_once(scope, asked, run, version=version)
+
+
+def failure(asked: Mapping[str, Any], why: str) -> ToolMessage:
+    return ToolMessage(f"Error: {why}", tool_call_id=asked["id"], status="error")
+
+
+async def run_once(
+    scope: Scope,
+    asked: Mapping[str, Any],
+    run: Callable[[], Awaitable[ToolMessage]],
+    *,
+    version: object = None,
+) -> Message:
+    """The recorded result of the tool call `asked` (`name`, `args`, `id`), or else `run`'s, in a span.
+
+    The key is the address, the name, the arguments and `version`. The id is left out, since providers draw
+    it anew for every reply. A call that is meant to run a second time needs another address.
+    """
+    name = asked["name"]
+    key = fingerprint("tool", scope.address, name, asked["args"], version)
+
+    async def make() -> Call:
+        scope.gateway.refuse_if_stopped()
+        result = await run()
+        return Call(
+            key=key,
+            model=f"tool:{name}",
+            messages=[convert.assistant(as_json(asked["args"]))],
+            reply=convert.record(result),
+            text=convert.encodable(result.text),
+        )
+
+    about: Attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": asked["id"]}
+    with scope.span(f"execute_tool {name}", "execute_tool", about) as inner:
+        call, reused = await scope.gateway.once(key, make)
+        scope.trail.calls[key] = Usage()
+        inner.note({CALL: key, "secondguess.reused": reused})
+        if call.reply.get("status") == "error":
+            inner.note({"error.type": "tool_error"})
+        scope.gateway.live.show(call)
+    return call.reply | {"tool_call_id": asked["id"]}
