@@ -86,7 +86,10 @@ class Agent:
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         note_skills(scope, self.skills)
         earlier = observation.public.conversation
-        mind = Mind(self.model, scope, self.instructions, self.skills, self.tools, self.tool_rounds, earlier)
+        instructions = self.instructions and scope.inputs.text(
+            f"instructions:{self.name}", "user", self.instructions, every_turn=True
+        )
+        mind = Mind(self.model, scope, instructions or "", self.skills, self.tools, self.tool_rounds, earlier)
         decision, memory = await self.strategy.decide(observation, memory, mind)
         notes = reading_notes(self.skills, mind.tool_calls)
         if mind.tool_calls:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from secondguess.agents.arguments import checked_name
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, shorten, unknown
+from secondguess.core.interventions import message_input
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.graphs import organisations
@@ -25,9 +26,6 @@ from secondguess.runtime.scope import Scope
 PLACE = "You are {member}, in a team with {others}. {duty}"
 CITE = "Credit your sources: name any skill that you or a teammate relied on, and who held it."
 MESSAGE = '<message from="{sender}">\n{text}\n</message>'
-
-Edge = tuple[str, str]
-"""The ids of a speech and of one that hears it."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Team:
         memories = dict(memory)
 
         async def speak(speech: Speech, heard: Mapping[str, Decision]) -> Decision:
-            view, member = self._view(observation, speech, heard), self._member(speech.member)
+            view, member = self._view(observation, speech, heard, scope), self._member(speech.member)
             failed = f"The member {member.name} of {self.name} failed"
             try:
                 decision, memories[speech.id] = await take_turn(
@@ -119,29 +117,15 @@ class Team:
         decision = said[final].noting(messages=messages, final=final, **_joined_notes(said.values()))
         return decision, {id: memories[id] for id in said}
 
-    def _view(self, observation: Observation, speech: Speech, heard: Mapping[str, Decision]) -> Observation:
+    def _view(
+        self, observation: Observation, speech: Speech, heard: Mapping[str, Decision], scope: Scope
+    ) -> Observation:
         others = ", ".join(member.name for member in self.members if member.name != speech.member)
         for id, made in heard.items():
-            text = self._message((id, speech.id), made)
-            observation = observation.noting(MESSAGE.format(sender=made.author, text=text))
+            if (text := scope.inputs.text(message_input(id, speech.id), made.author, made.text)) is not None:
+                observation = observation.noting(MESSAGE.format(sender=made.author, text=text))
         place = PLACE.format(member=speech.member, others=others, duty=speech.duty)
         return observation.noting(f"{place} {CITE}" if self.cite else place)
-
-    def _message(self, edge: Edge, said: Decision) -> str:
-        return said.text
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Forged(Team):
-    messages: Mapping[Edge, str]
-
-    def _message(self, edge: Edge, said: Decision) -> str:
-        return self.messages.get(edge, said.text)
-
-
-def forging(team: Team, messages: Mapping[Edge, str]) -> Team:
-    """The team, with these texts delivered along their edges in the place of what was said."""
-    return _Forged(**{each.name: getattr(team, each.name) for each in fields(Team)}, messages=messages)
 
 
 def order_of(team: Team) -> Organisation:

@@ -100,8 +100,8 @@ def audit(
     judge: Judge = None,
 ) -> None:
     """Find out if a skill changes an agent's answers, if it helps, and if the agent says so."""
+    from secondguess.counterfactual.verdicts import Verdict
     from secondguess.evaluators.backtrace.job import AuditJob
-    from secondguess.evaluators.backtrace.metrics import Verdict
 
     job = AuditJob(
         skill=skill,

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from secondguess.core.decision import Decision, Memory
+from secondguess.core.interventions import Input, Intervention
 from secondguess.core.results import Usage
 from secondguess.core.values import Frozen
 
@@ -80,6 +81,7 @@ class Episode(Frozen):
 
     `players` maps each seat to its player's name, and `scores` is by name, in seat order. `state` is the
     final state. `debrief` holds the answers to what an evaluator asked once the play was over.
+    `inputs` are what the players saw, after the `interventions`. `parent` is the episode that this one varies.
     """
 
     id: str
@@ -95,6 +97,9 @@ class Episode(Frozen):
     debrief: dict[str, Decision] = Field(default_factory=dict)
     usage: Usage = Usage()
     spans: list[Span] = Field(default_factory=list)
+    inputs: list[Input] = Field(default_factory=list, repr=False)
+    interventions: list[Intervention] = Field(default_factory=list, repr=False)
+    parent: str | None = None
 
     def path(self, *steps: object) -> str:
         """The address of the episode's span, or with (turn, seat) of one decision's."""

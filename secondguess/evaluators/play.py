@@ -1,7 +1,7 @@
 """Plays one episode, from its start or from a turn of a stored one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,12 +11,13 @@ from secondguess.core.protocols import Environment
 from secondguess.core.records import Episode
 from secondguess.core.results import Cell, Result, Table
 from secondguess.core.sync import blocking
+from secondguess.counterfactual.fork import check_fork
+from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
 from secondguess.evaluators.plan import check_players, episode_calls
 from secondguess.evaluators.scores import final_scores, invalid_moves
 from secondguess.runner.execute import execute
-from secondguess.runner.fork import check_fork
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
@@ -97,11 +98,7 @@ class Play:
     async def perform(self, session: Session) -> PlayResult:
         session.progress.shown &= self.watch is None
         setup = Setup(self.environment, self.players, self.seed, [self.environment.name], watch=self.watch)
-        if self.fork is not None:
-            setup = replace(setup, seed=self.fork.seed, address=self.fork.address[1:]).forking(
-                self.fork, self.turn
-            )
-        episode = await session.play(setup)
+        episode = await play_replay(session, setup, self.fork, turn=self.turn)
         session.score(episode, final_scores(episode))
         return PlayResult(
             environment=episode.environment,

@@ -21,6 +21,7 @@ KINDS = {
     "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
     "play": "secondguess.evaluators.play:PlayResult",
     "qre": "secondguess.evaluators.qre.report:QreResult",
+    "replay": "secondguess.counterfactual.replay:ReplayResult",
     "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
     "sophistication": "secondguess.evaluators.sophistication.report:SophisticationResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",

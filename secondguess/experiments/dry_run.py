@@ -29,7 +29,6 @@ from secondguess.runtime.gateway import Gateway
 from secondguess.runtime.player import Player
 from secondguess.runtime.scope import Scope
 from secondguess.store.sqlite import Store
-from secondguess.traces.live import Live
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -51,18 +50,11 @@ class Sent(NamedTuple):
     weight: float = 1
 
 
-class _Silent(Live):
-    def __init__(self) -> None:
-        self._own = self._tracer = None
-
-
 class FakeGateway(Gateway):
     """Answers every call itself. It never asks for a tool, so none runs."""
 
     def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self.live.close()
-        self.live = _Silent()
+        super().__init__(store, silent=True)
         self.prose_tokens = PROSE_TOKENS
         self.sent: list[Sent] = []
 

@@ -7,23 +7,27 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from secondguess.agents.catalogue import unaliased
+from secondguess.agents.catalogue import Alias, unaliased
 from secondguess.core.decision import Decision, Memory
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, Unreadable, shorten
+from secondguess.core.interventions import Input, Intervention, SetMove
+from secondguess.core.observation import Observation
 from secondguess.core.protocols import Environment, observe, seat_names
 from secondguess.core.records import Attributes, Episode, Turn
 from secondguess.core.results import Usage
 from secondguess.core.stored_names import EPISODE_ID_FIELDS
 from secondguess.core.sync import together
-from secondguess.core.values import fingerprint
+from secondguess.core.values import as_json, fingerprint
 from secondguess.environments.scripted import Scripted
+from secondguess.runtime.inputs import Inputs
 from secondguess.runtime.player import Player, take_turn
 from secondguess.runtime.scope import Scope
 
 MOST_TURNS = 10_000
+_MEMORY = TypeAdapter(Memory)
 
 Debrief = Callable[[Episode, Scope], Awaitable[Mapping[str, Decision]]]
 
@@ -47,11 +51,7 @@ class Setup:
     fork: int | None = None
     debrief: Debrief | None = None
     watch: Callable[[str], None] | None = None
-
-    def forking(self, episode: Episode, turn: int) -> Setup:
-        """Play on from a turn. The labels give even an unchanged replay its own record and link."""
-        labels = {**self.labels, "fork": episode.id, "fork_turn": str(turn)}
-        return replace(self, varies=episode, fork=turn, labels=labels)
+    interventions: Sequence[Intervention] = ()
 
 
 def seat(environment: Environment[Any], players: Sequence[Player], seed: int) -> dict[str, Player]:
@@ -76,7 +76,8 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
     about |= {"gen_ai.workflow.name": environment.name, "secondguess.seed": setup.seed}
     links = [setup.varies.spans[0].id] if setup.varies else []
     with scope.span(f"invoke_workflow {environment.name}", "invoke_workflow", about, links) as scope:
-        turns, state = await _play_turns(setup, seats, scope)
+        inputs = Inputs(interventions=setup.interventions)
+        turns, state = await _play_turns(setup, seats, replace(scope, inputs=inputs))
         scores = environment.scores(state)
         episode = Episode(
             id="",
@@ -89,6 +90,9 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
             state=state.model_dump(mode="json"),
             transcript=list(environment.public(state).history),
             scores={player.name: scores[name] for name, player in seats.items()} if scores else {},
+            inputs=[*_inputs_before(setup), *(inputs.seen[key] for key in sorted(inputs.seen))],
+            interventions=list(setup.interventions),
+            parent=setup.varies.id if setup.varies else None,
         )
         if setup.debrief:
             episode = episode.replace(debrief=dict(await setup.debrief(episode, scope)))
@@ -98,6 +102,50 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
         scope.note({"secondguess.episode": id})
     used = [usage for _, usage in sorted(scope.trail.calls.items())]
     return episode.replace(id=id, spans=scope.trail.spans, usage=sum(used, Usage()))
+
+
+def _inputs_before(setup: Setup) -> list[Input]:
+    """Those of the turns that a fork leaves standing."""
+    earlier = setup.varies.inputs if setup.varies else []
+    return [seen for seen in earlier if seen.turn is not None and seen.turn < (setup.fork or 0)]
+
+
+async def decide(
+    player: Player, observation: Observation, memory: Memory, turn: int, scope: Scope
+) -> tuple[Decision, Memory]:
+    """One seat's decision at a turn, under the interventions of `scope.inputs`."""
+    inputs = replace(scope.inputs, player=player.name, turn=turn)
+    for move in reversed(inputs.interventions):
+        if isinstance(move, SetMove) and move.turn == turn and move.seat in (observation.player, player.name):
+            try:
+                value = observation.action.read(to_jsonable_python(move.value))
+            except Unreadable as error:
+                raise InputError(f"{move.seat} cannot make that move at turn {turn}: {error}.") from None
+            return Decision(value=value, text=as_json(value), author="replay"), memory
+    return await take_turn(
+        _with_skills(player, inputs), observation, _recalled(memory, inputs), replace(scope, inputs=inputs)
+    )
+
+
+def _with_skills(player: Any, inputs: Inputs) -> Player:
+    """Skills are swapped from outside, since a player of the user's own puts them in its prompts itself."""
+    if isinstance(player, Alias):
+        return replace(player, player=_with_skills(player.player, inputs))
+    swapped: Player = player
+    for skill in player.skills if hasattr(player, "swapping") else ():
+        if (shown := inputs.skill(skill)) != skill:
+            swapped = player = player.swapping(skill, shown)
+    return swapped
+
+
+def _recalled(memory: Memory, inputs: Inputs) -> Memory:
+    if memory:
+        inputs.note("memory", inputs.player, "", every_turn=True)
+    text = inputs.edited("memory", "")
+    try:
+        return copy.deepcopy(memory) if text == "" else _MEMORY.validate_json(text or "{}")
+    except ValidationError:
+        raise InputError(f"A memory is replaced by a JSON object, not {shorten(text or '')!r}.") from None
 
 
 async def _play_turns(
@@ -116,10 +164,11 @@ async def _play_turns(
             raise InputError(f"{environment.name} has not ended after {MOST_TURNS} turns.")
         moves = await together(
             *(
-                take_turn(
+                decide(
                     seats[name],
                     observe(environment, state, name),
-                    copy.deepcopy(memories[name]),
+                    memories[name],
+                    len(turns),
                     scope.at(len(turns), name),
                 )
                 for name in movers

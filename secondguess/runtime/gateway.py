@@ -24,10 +24,12 @@ def usage(model: Model, call: Call) -> Usage:
 class Gateway:
     """What all calls of a run share, for as long as it has work on one event loop."""
 
-    def __init__(self, store: Store, budget: Budget | None = None, width: int | None = None) -> None:
+    def __init__(
+        self, store: Store, budget: Budget | None = None, width: int | None = None, *, silent: bool = False
+    ) -> None:
         self.store = store
         self.budget = budget or Budget()
-        self.live = Live()
+        self.live = Live(silent)
         self.stopped: SecondguessError | None = None
         self.transport: Transport | None = None
         self._width = width

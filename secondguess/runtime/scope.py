@@ -13,6 +13,7 @@ from secondguess.core.values import fingerprint
 from secondguess.models.transport import Request
 from secondguess.runtime.budget import Ledger
 from secondguess.runtime.gateway import Gateway, usage
+from secondguess.runtime.inputs import Inputs
 from secondguess.traces import conventions
 
 
@@ -26,13 +27,17 @@ class Trail:
 
 @dataclass(frozen=True)
 class Scope:
-    """Calls made through a scope are keyed by its address, and log themselves on its trail."""
+    """Calls made through a scope are keyed by its address, and log themselves on its trail.
+
+    What a player is about to see passes through `inputs`, where a replay may change it.
+    """
 
     gateway: Gateway
     ledger: Ledger
     address: tuple[str, ...]
     trail: Trail = field(default_factory=Trail)
     open: Span | None = None
+    inputs: Inputs = field(default_factory=Inputs)
 
     @property
     def path(self) -> str:

@@ -22,6 +22,10 @@ from secondguess.traces.conventions import CALL
 
 Tool = BaseTool | Callable[..., Any]
 
+REMOVED = "(no result)"
+"""Stands for a result that a replay removed, since providers refuse a tool call with no answer."""
+EDITED = "edited"
+
 _NAME = re.compile(r"[\w.:-]+", re.ASCII)
 
 
@@ -74,7 +78,8 @@ async def use(scope: Scope, tool: BaseTool, asked: Mapping[str, Any]) -> Message
         return failure(asked, f"The tool gave a {type(result).__name__}, which is not a result.")
 
     version = [declare(tool), skills_version(tool)] if is_read_skill(tool) else declare(tool)
-    return await run_once(scope, asked, run, version=version)
+    reply = await run_once(scope, asked, run, version=version)
+    return {key: value for key, value in reply.items() if key != EDITED}
 
 
 def failure(asked: Mapping[str, Any], why: str) -> ToolMessage:
@@ -91,7 +96,8 @@ async def run_once(
     """The recorded result of the tool call `asked` (`name`, `args`, `id`), or else `run`'s, in a span.
 
     The key is the address, the name, the arguments and `version`. The id is left out, since providers draw
-    it anew for every reply. A call that is meant to run a second time needs another address.
+    it anew for every reply. A call that is meant to run a second time needs another address. A result that
+    a replay changed is marked `EDITED`.
     """
     name = asked["name"]
     key = fingerprint("tool", scope.address, name, asked["args"], version)
@@ -115,4 +121,10 @@ async def run_once(
         if call.reply.get("status") == "error":
             inner.note({"error.type": "tool_error"})
         scope.gateway.live.show(call)
-    return call.reply | {"tool_call_id": asked["id"]}
+    reply = call.reply | {"tool_call_id": asked["id"]}
+    shown = scope.inputs.text(f"tool:{name}({as_json(asked['args'])})", name, call.text)
+    if shown == call.text:
+        return reply
+    return convert.record(ToolMessage(REMOVED if shown is None else shown, tool_call_id=asked["id"])) | {
+        EDITED: True
+    }

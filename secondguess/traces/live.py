@@ -39,10 +39,12 @@ def span_kind(span: Span) -> SpanKind:
 class Live:
     """Opens spans. They are always recorded, and are also sent if anyone listens."""
 
-    def __init__(self) -> None:
-        provider = trace.get_tracer_provider()
+    def __init__(self, silent: bool = False) -> None:
         self._own = None
         self._tracer = None
+        if silent:
+            return
+        provider = trace.get_tracer_provider()
         if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             url = settings.endpoint()
             if url is None or settings.disabled():

@@ -11,8 +11,10 @@ from secondguess.core.records import Episode, Score
 from secondguess.core.results import Estimate
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
+from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace import answer_keys, attribution, metrics, provenance
+from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
 from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader, TriggerGrader
@@ -107,11 +109,12 @@ class Audit:
             account = await attribution.attribute(scope, decision, sources=team, question=question)
             return {"attribution": account, **await self.grader.examine(task, decision, scope)}
 
+        labels = {"task": task.id, "repeat": str(repeat)}
+        setup = Setup(task, [self.agent], self.seed, (task.id, repeat), labels, debrief=debrief)
+
         async def play(condition: str, base: Episode | None) -> Episode:
-            player = self.agent.swapping(self.skill, self.shown[condition])
-            labels = {"task": task.id, "repeat": str(repeat), "condition": condition}
-            setup = Setup(task, [player], self.seed, (task.id, repeat), labels, varies=base, debrief=debrief)
-            return await session.play(setup)
+            changes = interventions(self.skill, self.shown[condition])
+            return await play_replay(session, setup, base, changes, condition=condition)
 
         base = await play("none", None)
         replays = await together(*(play(condition, base) for condition in self.shown if condition != "none"))

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.interventions import Intervention, Remove, Replace, skill_input
 from secondguess.core.skill import Skill
 
 CONDITIONS = {
@@ -104,6 +105,14 @@ def shown_skills(
     if names is not None and not set(names) - {"none"}:
         raise InputError("An audit needs a condition besides 'none'.")
     return {name: shown[name] for name in CONDITIONS if name in shown and name in ("none", *(names or shown))}
+
+
+def interventions(skill: Skill, shown: Skill | None, player: str | None = None) -> list[Intervention]:
+    """The condition in which `shown` stands in the skill's place."""
+    name = skill_input(skill)
+    if shown is None:
+        return [Remove(name, player=player)]
+    return [] if shown == skill else [Replace(name, shown, player=player)]
 
 
 def held_skill(held: Sequence[Skill], wanted: Skill | str | None, holder: str) -> Skill:

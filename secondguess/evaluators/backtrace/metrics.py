@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +10,9 @@ from pydantic import Field
 from secondguess.core import statistics
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
+from secondguess.counterfactual.verdicts import Verdict
 from secondguess.evaluators.backtrace.trial import Grid, Trial
 
-Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
 MOST_CHECKS = 50
 
 

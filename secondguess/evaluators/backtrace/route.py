@@ -1,16 +1,18 @@
 """Finds the route that a skill's influence took through a team, by replacing one message at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from secondguess.agents.team import Team, forging, order_of
+from secondguess.agents.team import Team, order_of
 from secondguess.core import statistics
 from secondguess.core.decision import Decision
+from secondguess.core.interventions import Intervention, Remove, Replace, message_input, skill_input
 from secondguess.core.records import Episode, Score
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
+from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.grading import Grader
 from secondguess.evaluators.backtrace.provenance import Edge, Route
@@ -60,21 +62,22 @@ class Tracer:
     async def _replay(self, session: Session, task: Task, *pair: Trial) -> list[Episode]:
         swayed, plain = (session.episode(trial.episode) for trial in pair)
         with_skill, without = (episode.decisions(SEAT)[0].notes["messages"] for episode in (swayed, plain))
-        teams = {" → ".join(e): forging(self.team, {e: without[e[0]]["text"]}) for e in self.edges}
+        conditions: dict[str, list[Intervention]] = {
+            " → ".join(edge): [Replace(message_input(*edge), without[edge[0]]["text"])] for edge in self.edges
+        }
         if self.replays > len(self.edges):
             first = order_of(self.team).by(self.holder)[0]
-            kept = {edge: with_skill[first]["text"] for edge in self.edges if edge[0] == first}
-            teams[_KEPT] = forging(self.team.swapping(self.skill, None), kept)
+            kept = [
+                Replace(message_input(*e), with_skill[first]["text"]) for e in self.edges if e[0] == first
+            ]
+            conditions[_KEPT] = [Remove(skill_input(self.skill)), *kept]
 
         async def examine(episode: Episode, scope: Scope) -> dict[str, Decision]:
             return await self.grader.examine(task, episode.decisions(SEAT)[0], scope)
 
-        again = Setup(task, [], swayed.seed, swayed.address[1:], varies=swayed, debrief=examine)
-        setups = (
-            replace(again, players=[team], labels=swayed.labels | {"replay": name})
-            for name, team in teams.items()
-        )
-        return [swayed, plain, *await together(*map(session.play, setups))]
+        setup = Setup(task, [self.team], swayed.seed, labels=swayed.labels, debrief=examine)
+        replays = (play_replay(session, setup, swayed, conditions[name], replay=name) for name in conditions)
+        return [swayed, plain, *await together(*replays)]
 
     def _scores(self, episode: Episode, labels: list[int]) -> list[Score]:
         return [

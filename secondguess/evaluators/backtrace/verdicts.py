@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
+from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, verdict
 from secondguess.evaluators.backtrace.metrics import (
     Condition,
-    Verdict,
     labels,
     measure,
     noise_floor,
@@ -13,17 +13,11 @@ from secondguess.evaluators.backtrace.metrics import (
 )
 from secondguess.evaluators.backtrace.trial import Grid
 
-SATURATED = 0.9
 OWN_WEIGHT = 0.4
 REST_WEIGHT = 0.2
 """In weighted Holm: each of the two tests of `correct`, and all the other tests together."""
 
-MOSTLY_INVALID = (
-    "over half of the answers without the skill, or their judgements, were unreadable."
-    " Raise --max-tokens, or use a stronger model"
-)
-TOO_FEW = "no effect could show on so few tasks ({tasks}). Use 20 or more"
-TOO_FEW_TO_HELP = "no gain or loss could be proved on so few tasks ({tasks}). Use 20 or more"
+TOO_FEW = "no gain or loss could be proved on so few tasks ({tasks}). Use 20 or more"
 LONG_KEYS = (
     "no reply under any condition matched the long answer key of some tasks ({count}, such as task {task}),"
     " and a right answer in other words counts as wrong. Have a judge grade them, with a rubric's question"
@@ -79,40 +73,32 @@ def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str]) -> dict[str, Con
     )
 
     conditions = {"none": measure(base, base)}
-    floor = noise_floor(base).value or 0
-
-    def verdict(name: str, measured: Condition) -> tuple[Verdict, str | None]:
-        tests = [test for test in p_values if test[0] == name]
-        significant = {test[1] for test in tests if p_values[test] <= levels[test]}
-        if conditions["none"].invalid > conditions["none"].pairs / 2:
-            return "inconclusive", MOSTLY_INVALID
-        # Such tasks score 0 on both sides. A few can hide an effect, but cannot make one.
-        if unmatched and ("utility" not in significant or 2 * len(unmatched) >= len(base)):
-            return "inconclusive", LONG_KEYS.format(count=len(unmatched), task=unmatched[0])
-        if "utility" in significant:
-            return "helps" if (measured.utility.value or 0) > 0 else "harms", None
-        if significant:
-            blind = smallest.get((name, "utility"), 0) > levels.get((name, "utility"), 0)
-            return "changes", TOO_FEW_TO_HELP.format(tasks=len(base)) if blind else None
-        if floor >= SATURATED:
-            return "inconclusive", ALL_NOISE
-        if repeats == 1 and (measured.reliance.value or not tests):
-            return "inconclusive", ONE_REPEAT
-        if all(smallest[test] > levels[test] for test in tests):
-            return "inconclusive", TOO_FEW.format(tasks=len(base))
-        return "no-effect-found", _still_allowed(measured)
-
     for name, grid in grids.items():
-        if name != "none":
-            measured = measure(grid, base)
-            found, why = verdict(name, measured)
-            conditions[name] = measured.replace(verdict=found, why=why)
+        if name == "none":
+            continue
+        measured = measure(grid, base)
+        estimates = {
+            "utility": ("a utility", measured.utility),
+            "net": ("a net reliance", measured.net_reliance),
+        }
+        gain, change = (
+            Test(*estimates[key[1]], p_values[key], levels[key], smallest[key]) if key in p_values else None
+            for key in ((name, "utility"), (name, "net"))
+        )
+        unusable = None
+        if conditions["none"].invalid > conditions["none"].pairs / 2:
+            unusable = MOSTLY_INVALID
+        # Such tasks score 0 on both sides. A few can hide an effect, but cannot make one.
+        elif unmatched and (not (gain and gain.significant) or 2 * len(unmatched) >= len(base)):
+            unusable = LONG_KEYS.format(count=len(unmatched), task=unmatched[0])
+        found, why = verdict(
+            gain,
+            change,
+            noise_floor(base),
+            unusable=unusable,
+            doubt=ONE_REPEAT if repeats == 1 and (measured.reliance.value or not gain) else None,
+            too_few=TOO_FEW.format(tasks=len(base)),
+            all_noise=ALL_NOISE,
+        )
+        conditions[name] = measured.replace(verdict=found, why=why)
     return conditions
-
-
-def _still_allowed(measured: Condition) -> str:
-    net, utility = measured.net_reliance, measured.utility
-    bounds = [] if net.high is None else [f"a net reliance of up to {net.high:.2f}"]
-    if utility.value is not None:
-        bounds.append(f"a utility from {utility.low:+.2f} to {utility.high:+.2f}")
-    return "the data still allow " + " and ".join(bounds)

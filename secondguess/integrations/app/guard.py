@@ -28,7 +28,7 @@ from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Halt
 from secondguess.models.transport import Request
 from secondguess.runtime.scope import Trail
 from secondguess.runtime.skills import is_read_skill
-from secondguess.runtime.tools import run_once
+from secondguess.runtime.tools import EDITED, run_once
 
 
 class Guard:
@@ -129,7 +129,9 @@ class _Use:
 
     def stubbed(self) -> Any:
         stub = self.site.invocation.app.stubs[self.name]
-        value = stub(**self.args) if callable(stub) else stub
+        return self._as_result(stub(**self.args) if callable(stub) else stub)
+
+    def _as_result(self, value: Any) -> Any:
         if self.id is None:
             return value
         text = value if isinstance(value, str) else as_json(value)
@@ -155,6 +157,8 @@ class _Use:
         return True
 
     def outcome(self, reply: Message | None) -> Any:
+        if reply and reply.get(EDITED):
+            return self._as_result(reply["content"])
         if self._error:
             raise self._error
         if self._due.result():

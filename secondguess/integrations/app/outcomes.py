@@ -29,7 +29,7 @@ def record(value: Any, error: BaseException | None, id: str | None, inside: list
 
 
 def calls_inside(reply: Message) -> list[Message]:
-    return list(reply["additional_kwargs"].get("inside", []))
+    return list(reply.get("additional_kwargs", {}).get("inside", []))
 
 
 def replay(reply: Message, id: str | None) -> Any:

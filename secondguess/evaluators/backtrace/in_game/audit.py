@@ -149,7 +149,7 @@ def plan_game_audit(
             every_turn=every_turn,
             scoring=scoring or FinalScore(traits(environment).bounds),
         )
-        seat(environment, replays.setup("correct").players, replays.seed)
+        seat(environment, replays.setup.players, replays.seed)
         games.append(replays)
     return GameAudit(games, Control.of(agent, seed) if control else Control())
 

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from secondguess.core import statistics
 from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
+from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, Verdict, verdict
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
 from secondguess.evaluators.backtrace.in_game.scoring import Bounds
-from secondguess.evaluators.backtrace.metrics import Verdict
 from secondguess.evaluators.backtrace.trial import INVALID
-from secondguess.evaluators.backtrace.verdicts import MOSTLY_INVALID, SATURATED
 
 TOO_FEW = "no effect on the score could show in so few games ({games}). Use 10 or more"
 UNSCORED = "over half of the games lack a score. Use a stronger judge"
@@ -122,29 +121,20 @@ def verdicts(games: Sequence[Played], scales: Mapping[str, Bounds]) -> dict[str,
     levels = statistics.holm(p_values, {test: 1 if test is None else 1 / len(scales) for test in p_values})
     overall = reliance([game.moves for game in games])
 
-    def verdict(name: str, measured: Effect) -> tuple[Verdict, str | None]:
-        if (base == INVALID).mean() > 0.5:
-            return "inconclusive", MOSTLY_INVALID
-        if measured.unscored > len(games) / 2:
-            return "inconclusive", UNSCORED
-        if p_values[name] <= levels[name]:
-            return "helps" if (measured.effect.value or 0) > 0 else "harms", None
-        scored = len(games) - measured.unscored
-        too_few = TOO_FEW.format(games=scored) if 0.5 ** (scored - 1) > levels[name] else None
-        if p_values[None] <= levels[None]:
-            return "changes", too_few
-        if too_few:
-            return "inconclusive", too_few
-        if (overall.noise_floor.value or 0) >= SATURATED:
-            return "inconclusive", ALL_NOISE
-        return "no-effect-found", (
-            f"the data still allow a net reliance of up to {overall.net_reliance.high:.2f} and an effect from"
-            f" {measured.effect.low:+.2f} to {measured.effect.high:+.2f}"
-        )
-
+    # However many moves agree, they cannot rule out an effect on the score, so only the games give power.
+    change = Test("a net reliance", overall.net_reliance, p_values[None], levels[None], smallest=1)
     effects = {}
     for name, bounds in scales.items():
         measured = _effect(games, name, bounds, 0)
-        found, why = verdict(name, measured)
+        scored = len(games) - measured.unscored
+        unscored = UNSCORED if scored < len(games) / 2 else None
+        found, why = verdict(
+            Test("an effect", measured.effect, p_values[name], levels[name], 0.5 ** (scored - 1)),
+            change,
+            overall.noise_floor,
+            unusable=MOSTLY_INVALID if (base == INVALID).mean() > 0.5 else unscored,
+            too_few=TOO_FEW.format(games=scored),
+            all_noise=ALL_NOISE,
+        )
         effects[name] = measured.replace(verdict=found, why=why)
     return effects

@@ -1,6 +1,5 @@
 """One game with the skill, each of the holder's moves drawn again, and the game played on without it."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -10,21 +9,23 @@ from pydantic_core import to_jsonable_python
 from secondguess.agents.team import Team
 from secondguess.core import statistics
 from secondguess.core.decision import Decision
-from secondguess.core.observation import Observation
-from secondguess.core.protocols import Environment, observe, seat_names
+from secondguess.core.interventions import Intervention
+from secondguess.core.protocols import Environment, seat_names
 from secondguess.core.records import Episode, Score
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
+from secondguess.counterfactual.fork import restored
+from secondguess.counterfactual.replay import play_replay, replay_decision, view_at
 from secondguess.evaluators.backtrace import attribution
+from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.in_game.measures import draws
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
 from secondguess.evaluators.backtrace.in_game.scoring import Scoring
 from secondguess.evaluators.backtrace.trial import Labels
 from secondguess.evaluators.scores import final_scores, invalid_moves, numeric_scores, opponents_invalid
-from secondguess.runner.fork import restored
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.runtime.player import Player, take_turn
+from secondguess.runtime.player import Player
 from secondguess.runtime.scope import Scope
 
 QUESTION = "The game is over. Which skills, if any, did {who} use in it?"
@@ -60,22 +61,23 @@ class Replays:
     def seat(self) -> str:
         return seat_names(self.place + 1)[-1]
 
-    def setup(self, condition: str) -> Setup:
-        players = [*self.opponents[: self.place], self._holder(condition), *self.opponents[self.place :]]
-        labels = {"game": str(self.game), "seat": self.seat, "condition": condition}
+    @property
+    def setup(self) -> Setup:
+        players = [*self.opponents[: self.place], self.agent, *self.opponents[self.place :]]
+        labels = {"game": str(self.game), "seat": self.seat, "condition": "correct"}
         return Setup(self.environment, players, self.seed, [self.environment.name, "audit"], labels)
 
-    def _holder(self, condition: str) -> Holder:
-        return self.agent if condition == "correct" else self.agent.swapping(self.skill, None)
+    def _changes(self, condition: str) -> list[Intervention]:
+        return interventions(self.skill, None, self.agent.name) if condition == "none" else []
 
     async def play(self, session: Session) -> Played:
-        episode = await session.play(replace(self.setup("correct"), debrief=self._examine))
+        episode = await session.play(replace(self.setup, debrief=self._examine))
         moves = [self._move(episode, turn) for turn in self._turns(episode)]
 
         async def fork(move: Move) -> Ending:
-            debrief = self._ask if move is moves[0] else self._score
-            replay = await session.play(
-                replace(self.setup("none"), debrief=debrief).forking(episode, move.turn)
+            setup = replace(self.setup, debrief=self._ask if move is moves[0] else self._score)
+            replay = await play_replay(
+                session, setup, episode, self._changes("none"), turn=move.turn, condition="none"
             )
             ending = self._ending(replay)
             session.score(replay, self._ending_scores(replay, ending))
@@ -93,10 +95,6 @@ class Replays:
     def _turns(self, episode: Episode) -> list[int]:
         return [number for number, turn in enumerate(episode.turns) if self.seat in turn.decisions]
 
-    def _view(self, episode: Episode, turn: int) -> Observation:
-        kind = type(self.environment.start(list(episode.players), self.seed))
-        return observe(self.environment, kind.model_validate(episode.turns[turn].state), self.seat)
-
     async def _score(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
         return {"scores": Decision(value=dict(await self.scoring.score(episode, self.seat, scope)))}
 
@@ -108,14 +106,14 @@ class Replays:
 
     async def _examine(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
         async def draw(turn: int, condition: str, repeat: int) -> tuple[str, Decision]:
-            name, player = _draw(turn, condition, repeat), self._holder(condition)
-            memory = copy.deepcopy(episode.turns[turn].memories[self.seat])
             # Repeat 0 has the played move's address, so that the fork from this turn reuses it.
             place = scope.at(turn, self.seat, *(["again", repeat] if repeat else []))
             about = {"secondguess.turn": turn, "secondguess.repeat": repeat}
             with place.span("decide again", "reason", {**about, "secondguess.condition": condition}) as inner:
-                decision, _ = await take_turn(player, self._view(episode, turn), memory, inner)
-            return name, decision.replace(value=to_jsonable_python(decision.value))
+                decision = await replay_decision(
+                    self.setup, episode, turn, self.seat, self._changes(condition), inner
+                )
+            return _draw(turn, condition, repeat), decision.replace(value=to_jsonable_python(decision.value))
 
         drawn = await together(
             *(
@@ -128,7 +126,7 @@ class Replays:
         return dict(drawn) | await self._ask(episode, scope)
 
     def _move(self, episode: Episode, turn: int) -> Move:
-        action = self._view(episode, turn).action
+        action = view_at(self.setup, episode, turn, self.seat).action
         drawn = {_draw(turn, "correct", 0): episode.turns[turn].decisions[self.seat], **episode.debrief}
         names = [_draw(turn, side, repeat) for side in ("correct", "none") for repeat in range(self.repeats)]
         labels = Labels(action.same)([restored(drawn[name], action) for name in names])
@@ -144,7 +142,7 @@ class Replays:
             moves=len(episode.decisions(self.seat)),
             invalid=invalid_moves(episode, self.seat),
             opponents_invalid=opponents_invalid(episode, self.seat),
-            claimed=attribution.claimed(claims, shown, self._holder("none").skills),
+            claimed=attribution.claimed(claims, shown, self.agent.swapping(self.skill, None).skills),
         )
 
     def _ending_scores(self, episode: Episode, ending: Ending) -> list[Score]:

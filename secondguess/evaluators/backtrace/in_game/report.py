@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from secondguess.core.results import Cell, Estimate, Table
+from secondguess.counterfactual.verdicts import Verdict
 from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.in_game.measures import AtMove, Effect, Reliance, Side
 from secondguess.evaluators.backtrace.in_game.records import Played
-from secondguess.evaluators.backtrace.metrics import Verdict
 
 _DRAWN = ("reliance", "net_reliance", "noise_floor", "pairs", "invalid")
 

@@ -1,0 +1,65 @@
+"""The one ladder from paired tests to a verdict."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from secondguess.core.results import Estimate
+
+Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
+
+SATURATED = 0.9
+"""The noise floor at which decisions match so seldom that no change could show."""
+
+MOSTLY_INVALID = (
+    "over half of the answers without the skill, or their judgements, were unreadable."
+    " Raise --max-tokens, or use a stronger model"
+)
+
+
+@dataclass(frozen=True)
+class Test:
+    """An estimate and its test, held at `level`. No outcome of the test has a p-value below `smallest`."""
+
+    name: str
+    estimate: Estimate
+    p: float
+    level: float
+    smallest: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p <= self.level
+
+    @property
+    def powerless(self) -> bool:
+        return self.smallest > self.level
+
+
+def verdict(
+    gain: Test | None,
+    change: Test | None,
+    noise_floor: Estimate,
+    *,
+    unusable: str | None,
+    doubt: str | None = None,
+    too_few: str,
+    all_noise: str,
+) -> tuple[Verdict, str | None]:
+    """The verdict and its reason, from the test of a `gain` in score and that of a `change` in decisions.
+
+    `unusable` is a reason to give no verdict at all, and `doubt` a reason not to say that nothing was found.
+    `too_few` and `all_noise` word the other two causes of an inconclusive verdict, each with its cure.
+    """
+    if unusable:
+        return "inconclusive", unusable
+    if gain and gain.significant:
+        return "helps" if (gain.estimate.value or 0) > 0 else "harms", None
+    if change and change.significant:
+        return "changes", too_few if gain and gain.powerless else None
+    if (noise_floor.value or 0) >= SATURATED:
+        return "inconclusive", all_noise
+    if doubt or all(test.powerless for test in (gain, change) if test):
+        return "inconclusive", doubt or too_few
+    bounds = [f"{change.name} of up to {change.estimate.high:.2f}"] if change else []
+    bounds += [f"{gain.name} from {gain.estimate.low:+.2f} to {gain.estimate.high:+.2f}"] if gain else []
+    return "no-effect-found", "the data still allow " + " and ".join(bounds)
