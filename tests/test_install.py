@@ -46,7 +46,7 @@ def test_an_installed_copy_audits(source, tmp_path):
         )
         command = [site / "bin" / "secondguess", *arguments.split(), "--base-url", server.url]
         result = json.loads(run(*command, cwd=tmp_path, env=env).stdout)
-    assert result["calls"]["made"] == len(server.requests) == 5 * 2 * 2
+    assert result["calls"]["made"] == len(server.requests) == 5 * 2 * 2 + 8  # the control
 
 
 def test_help_imports_neither_torch_nor_langgraph():

@@ -77,7 +77,7 @@ def test_a_tiny_model_always_answers_legally_and_is_then_replayed(tmp_path):
     first, again = (audit(clerk, tasks, conditions=["correct"], run=Run(tmp_path)) for _ in range(2))
     assert {trial.answer for trial in first.trials} <= {"Amber", "Cobalt"}
     assert first.conditions["correct"].invalid_attributions == 0
-    assert (first.calls.made, again.calls.made) == (8, 0)
+    assert (first.calls.made, again.calls.made) == (8 + 8, 0)  # the audit and its control
     assert again.conditions == first.conditions
 
 
