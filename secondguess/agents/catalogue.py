@@ -6,19 +6,16 @@ from typing import Any
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.team import Team, holding
-from secondguess.core import spec
+from secondguess.core import registry, spec
 from secondguess.core.decision import Decision, Memory
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, unknown
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
-from secondguess.environments.catalogue import SCRIPTED
-from secondguess.graphs.catalogue import STRATEGIES, build_strategy, make_strategy
+from secondguess.graphs.catalogue import build_strategy, make_strategy
 from secondguess.graphs.organisations import ROLES
 from secondguess.models.model import Model
 from secondguess.runtime.player import Player
 from secondguess.runtime.scope import Scope
-
-PLAYERS = {**STRATEGIES, **SCRIPTED, "human": "secondguess.agents.human:Human"}
 
 Models = Callable[[str | None], Model]
 """Gives the model of a name, or for None the command's own."""
@@ -48,7 +45,7 @@ def _make(kind: str, name: str, options: dict[str, str], models: Models) -> Play
         raise InputError(f"In {kind}: a name cannot be empty.")
     if kind in ROLES:
         return make_team(kind, name, options, models)
-    found = spec.find("player", kind, PLAYERS | dict.fromkeys(ROLES, ""))
+    found = registry.find("players", kind, also=ROLES)
     if hasattr(found, "act"):
         if refused := sorted({"model", "skill"} & options.keys() - spec.options_of(found).keys()):
             raise InputError(f"{kind} is a complete player, and takes no {refused[0]}=.")
@@ -72,7 +69,9 @@ class TeamOptions:
 def make_team(kind: str, name: str, options: dict[str, str], models: Models) -> Team:
     """A named organisation, or the user's own `module:attribute`."""
     if kind not in ROLES:
-        own = spec.build(kind, spec.find("organisation", kind, dict.fromkeys(ROLES, "")), options)
+        if kind.partition(":")[0] in ROLES or ":" not in kind:
+            raise unknown("organisation", kind, ROLES)
+        own = spec.build(kind, spec.import_object(kind), options)
         if not isinstance(own, Team):
             raise InputError(f"{kind} is not a Team.")
         return own

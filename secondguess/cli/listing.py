@@ -2,12 +2,12 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from typer import Option
 
-from secondguess.core import spec
+from secondguess.core import registry, spec
 from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
 
@@ -47,16 +47,14 @@ def _typed(value: object) -> str:
 
 
 def _everything() -> dict[str, dict[str, Any]]:
-    from secondguess.agents.catalogue import PLAYERS, TeamOptions
-    from secondguess.environments.catalogue import ENVIRONMENTS
-    from secondguess.environments.suites.catalogue import SUITES
-    from secondguess.environments.world import WORLDS
+    from secondguess.agents.catalogue import TeamOptions
+    from secondguess.environments.catalogue import worlds
     from secondguess.evaluators.backtrace.conditions import CONDITIONS
     from secondguess.evaluators.mindzero.jobs import MMTOM
-    from secondguess.graphs.catalogue import STRATEGIES
     from secondguess.graphs.organisations import ROLES
 
-    names = {spec.import_object(path): name for name, path in STRATEGIES.items()}
+    strategies = dict(registry.loaded("strategies"))
+    names = {target: name for name, target in strategies.items()}
 
     def shown(default: object) -> object:
         if default is None or default is dataclasses.MISSING:
@@ -66,23 +64,22 @@ def _everything() -> dict[str, dict[str, Any]]:
     def entry(about: str, options: Mapping[str, object]) -> dict[str, Any]:
         return {"about": about, "options": {key: shown(v) for key, v in options.items() if key != "name"}}
 
-    def entries(catalogue: Mapping[str, str]) -> dict[str, Any]:
-        targets = {name: spec.import_object(path) for name, path in catalogue.items()}
+    def entries(targets: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         return {
             name: entry((inspect.getdoc(target) or "").partition("\n")[0], spec.options_of(target))
-            for name, target in targets.items()
+            for name, target in targets
         }
 
     mmtom = entry("The questions of your MMToM-QA file, for `mindzero qa` alone.", {"data": None})
     return {
-        "environments": entries(ENVIRONMENTS),
-        "suites": entries(SUITES),
-        "strategies": entries(STRATEGIES),
-        "players": entries({name: path for name, path in PLAYERS.items() if name not in STRATEGIES}),
+        "environments": entries(registry.loaded("environments")),
+        "suites": entries(registry.loaded("suites")),
+        "strategies": entries(strategies.items()),
+        "players": entries(each for each in registry.loaded("players") if each[0] not in strategies),
         "teams": {
             name: entry(", ".join(roles), spec.options_of(TeamOptions)) for name, roles in ROLES.items()
         },
         "conditions": {name: entry(about, {}) for name, about in CONDITIONS.items()},
-        "worlds": entries(WORLDS) | {MMTOM: mmtom},
+        "worlds": entries(worlds().items()) | {MMTOM: mmtom},
         "proposers": {name: entry(about, {}) for name, about in _PROPOSERS.items()},
     }

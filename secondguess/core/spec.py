@@ -52,18 +52,6 @@ def _split(rest: str, text: str) -> list[str]:
     return [*parts, rest[start:]]
 
 
-def find(kind: str, name: str, catalogue: Mapping[str, str]) -> Any:
-    """What a name stands for: an entry of the catalogue, or the user's own `module:attribute`."""
-    if name in catalogue:
-        return import_object(catalogue[name])
-    head, colon, tail = name.partition(":")
-    if head in catalogue:
-        raise InputError(f"In {name!r}: expected key=value, not {tail!r}.")
-    if not colon:
-        raise unknown(kind, name, catalogue)
-    return import_object(name)
-
-
 def import_object(path: str) -> Any:
     """`module:attribute`, from the working directory too, or `folder/file.py:attribute`."""
     module, _, attribute = path.rpartition(":")

@@ -1,39 +1,11 @@
-"""The environments and the scripted players by name."""
+"""Environments as the command line and experiment files name them."""
 
 from typing import Any
 
-from secondguess.core import spec
-from secondguess.core.errors import InputError
+from secondguess.core import registry, spec
+from secondguess.core.errors import InputError, unknown
 from secondguess.core.protocols import Environment
-
-ENVIRONMENTS = {
-    "guess-average": "secondguess.environments.guess_average:GuessTheAverage",
-    "survival-auction": "secondguess.environments.survival_auction:SurvivalAuction",
-    "negotiation": "secondguess.environments.negotiation:Negotiation",
-    "household": "secondguess.environments.household.world:Household",
-    "grid-world": "secondguess.environments.grid.world:GridWorld",
-    "sotopia": "secondguess.environments.sotopia.world:Sotopia",
-    "strategic-claim": "secondguess.environments.battery.strategic_claim:StrategicClaim",
-    "prisoners-dilemma": "secondguess.environments.battery.prisoners_dilemma:PrisonersDilemma",
-    "same-word": "secondguess.environments.battery.same_word:SameWord",
-    "text-dixit": "secondguess.environments.battery.text_dixit:TextDixit",
-}
-
-SCRIPTED = {
-    "fixed": "secondguess.environments.scripted:Fixed",
-    "falling": "secondguess.environments.scripted:Falling",
-    "last-target": "secondguess.environments.scripted:LastTarget",
-    "level": "secondguess.environments.scripted:Level",
-    "haggler": "secondguess.environments.scripted:Haggler",
-    "equilibrium": "secondguess.environments.battery.players:Equilibrium",
-    "logit": "secondguess.environments.battery.players:Logit",
-    "random-bluffer": "secondguess.environments.battery.players:RandomBluffer",
-    "tit-for-tat": "secondguess.environments.battery.players:TitForTat",
-    "always-defect": "secondguess.environments.battery.players:AlwaysDefect",
-    "midpoint": "secondguess.environments.battery.players:Midpoint",
-    "hinter": "secondguess.environments.battery.players:Hinter",
-    "person": "secondguess.environments.person:Person",
-}
+from secondguess.environments.world import World
 
 _METHODS = ("name", "start", "movers", "public", "private", "action", "step", "scores")
 
@@ -41,7 +13,23 @@ _METHODS = ("name", "start", "movers", "public", "private", "action", "step", "s
 def make_environment(text: str) -> Environment[Any]:
     """The environment that text such as `guess-average:rounds=5` names."""
     name, options = spec.parse(text)
-    return checked(spec.build(name, spec.find("environment", name, ENVIRONMENTS), options))
+    return checked(spec.build(name, registry.find("environments", name), options))
+
+
+def worlds() -> dict[str, type[World]]:
+    """The environments with a person and an assistant."""
+    found = registry.loaded("environments")
+    return {name: kind for name, kind in found if isinstance(kind, type) and issubclass(kind, World)}
+
+
+def make_world(text: str, *also: str) -> World:
+    """`also` has the names that the caller reads itself, for the message about one that is unknown."""
+    name, options = spec.parse(text)
+    if ":" in name or name in registry.names("environments"):
+        world = spec.build(name, registry.find("environments", name), options)
+        if isinstance(world, World):
+            return world
+    raise unknown("world", name, [*worlds(), *also])
 
 
 def checked(environment: Any) -> Environment[Any]:

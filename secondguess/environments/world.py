@@ -109,9 +109,3 @@ class World(Game, ABC):
 
     @abstractmethod
     def scene(self, state: Any) -> Scene: ...
-
-
-WORLDS: Mapping[str, str] = {
-    "grid-world": "secondguess.environments.grid.world:GridWorld",
-    "household": "secondguess.environments.household.world:Household",
-}

@@ -2,20 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from secondguess.core import spec
+from secondguess.core import registry, spec
 from secondguess.graphs.strategy import Strategy
 from secondguess.models.model import Model
-
-STRATEGIES = {
-    "direct": "secondguess.graphs.direct:Direct",
-    "cot": "secondguess.graphs.cot:ChainOfThought",
-    "persona": "secondguess.graphs.persona:Persona",
-    "pcot": "secondguess.graphs.pcot:PredictiveChainOfThought",
-    "reflect": "secondguess.graphs.reflect:Reflect",
-    "refine": "secondguess.graphs.refine:Refine",
-    "k-level": "secondguess.graphs.k_level:KLevel",
-    "mindzero": "secondguess.graphs.mindzero.strategy:MindZero",
-}
 
 
 def make_strategy(text: str, models: Callable[[str], Model] = Model) -> Strategy:
@@ -25,4 +14,4 @@ def make_strategy(text: str, models: Callable[[str], Model] = Model) -> Strategy
 
 def build_strategy(name: str, options: Mapping[str, str], models: Callable[[str], Model]) -> Strategy:
     readers: spec.Readers = {Strategy: lambda text: make_strategy(text, models), Model: models}
-    return Strategy.of(spec.build(name, spec.find("strategy", name, STRATEGIES), options, readers))
+    return Strategy.of(spec.build(name, registry.find("strategies", name), options, readers))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from secondguess.core import spec
 from secondguess.core.errors import InputError, unknown
-from secondguess.environments.world import WORLDS, World
+from secondguess.environments.catalogue import make_world
+from secondguess.environments.world import World
 from secondguess.graphs.mindzero.trained import MANIFEST, Ablation, Manifest, TrainingTask
 
 TRAINING_SEEDS = range(10**6, 10**9)
@@ -47,11 +47,7 @@ class TrainingPlan:
             raise InputError(f"The minutes of training must be above 0, not {self.minutes}.")
 
     def make_world(self) -> World:
-        name, options = spec.parse(self.world)
-        world = spec.build(name, spec.find("world", name, WORLDS), options)
-        if not isinstance(world, World):
-            raise InputError(f"{name} is not a world. Choose from: {', '.join(WORLDS)}.")
-        return world
+        return make_world(self.world)
 
     def training_seeds(self, step: int, count: int) -> list[int]:
         """The episodes of one update. They depend on nothing that came before, so that resuming is exact."""

@@ -2,7 +2,8 @@ import pytest
 
 from secondguess import Agent, InputError, Run, SecondguessError, Team, Unfinished, audit, play
 from secondguess.agents.catalogue import make_players
-from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
+from secondguess.core import registry
+from secondguess.environments.catalogue import make_environment
 from secondguess.graphs import KLevel
 from secondguess.graphs.organisations import ROLES
 from secondguess.models.model import Model
@@ -87,7 +88,7 @@ def test_a_faulty_organisation_is_refused(edges, cause):
 
 
 @pytest.mark.parametrize("kind", ROLES)
-@pytest.mark.parametrize("game", ENVIRONMENTS)
+@pytest.mark.parametrize("game", registry.names("environments"))
 def test_a_team_takes_a_seat_in_any_game(game, kind, monkeypatch):
     serve_legal_answers(monkeypatch)
     environment = short(game)

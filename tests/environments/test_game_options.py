@@ -1,13 +1,14 @@
 import pytest
 
 from secondguess import InputError
+from secondguess.core import registry
 from secondguess.core.protocols import seat_names
-from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
+from secondguess.environments.catalogue import make_environment
 
 
 @pytest.mark.parametrize("name", ["guess-average", "survival-auction", "negotiation"])
 def test_a_wrong_number_of_players_is_refused(name):
-    assert name in ENVIRONMENTS
+    assert name in registry.names("environments")
     with pytest.raises(InputError, match=rf"{name} takes \d players, not 3"):
         make_environment(name).start(seat_names(3), 0)
 

@@ -4,10 +4,10 @@ import pytest
 
 from secondguess import Agent, InputError, Model, Task, play, tournament
 from secondguess.agents.catalogue import make_players
-from secondguess.core import spec
+from secondguess.core import registry, spec
 from secondguess.core.protocols import seat_names
 from secondguess.environments import Falling, Fixed, GuessTheAverage, Haggler, LastTarget, Level, Negotiation
-from secondguess.environments.catalogue import SCRIPTED, make_environment
+from secondguess.environments.catalogue import make_environment
 from secondguess.testing import ScriptedModel
 
 
@@ -80,9 +80,9 @@ def test_a_tournament_checks_every_cell_and_seat_before_any_call():
     assert model.prompts == []
 
 
-@pytest.mark.parametrize("name", SCRIPTED)
+@pytest.mark.parametrize("name", [name for name in registry.BUILT_IN["players"] if name != "human"])
 def test_a_player_has_its_catalogue_name_and_costs_nothing(name):
-    player = spec.find("player", name, SCRIPTED)()
+    player = registry.find("players", name)()
     assert (player.name, player.calls(5)) == (name, 0)
 
 
@@ -92,4 +92,4 @@ def test_a_player_has_its_catalogue_name_and_costs_nothing(name):
 def test_a_bad_option_is_refused_by_name(text):
     name, options = spec.parse(text)
     with pytest.raises(InputError, match=f"{next(iter(options))} must be"):
-        spec.build(name, spec.find("player", name, SCRIPTED), options)
+        spec.build(name, registry.find("players", name), options)

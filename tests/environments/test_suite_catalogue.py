@@ -1,8 +1,9 @@
 import pytest
 
 from secondguess import Skill
+from secondguess.core import registry
 from secondguess.core.errors import InputError
-from secondguess.environments.suites.catalogue import SUITES, make_tasks, shipped_skill
+from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
 from secondguess.evaluators.backtrace.conditions import CONDITIONS, shown_skills
 
 
@@ -33,7 +34,7 @@ def test_a_mistake_is_named(text, message):
         make_tasks(text)
 
 
-@pytest.mark.parametrize("name", SUITES)
+@pytest.mark.parametrize("name", registry.names("suites"))
 def test_a_shipped_skill_has_seven_conditions_and_misleads_in_one_rule(name):
     folder = shipped_skill(name)
     skill = Skill.load(folder)

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from secondguess.core import statistics
-from secondguess.environments.world import WORLDS
+from secondguess.environments.catalogue import worlds
 from secondguess.evaluators import load_episodes, load_result
 from secondguess.testing import ScriptedModel
 
 
-@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("world", worlds())
 def test_assistance_needs_no_model_and_its_speedup_follows_from_the_stored_episodes(cli, world):
     command = f"mindzero assist {world} --episodes 3 --seed 9 --out run --json"
     result = json.loads(cli(*command.split(), model=ScriptedModel([])).stdout)
@@ -22,7 +22,7 @@ def test_assistance_needs_no_model_and_its_speedup_follows_from_the_stored_episo
     assert load_result("run").errands[0].goal in Path("run/report.html").read_text()
 
 
-@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("world", worlds())
 def test_the_exact_posterior_answers_every_question_and_silence_none(cli, world):
     command = f"mindzero qa {world} --episodes 4 --json".split()
     exact = json.loads(cli(*command, model=ScriptedModel([])).stdout)

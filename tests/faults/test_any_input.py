@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from secondguess import InputError, Model, Skill, load_tasks
-from secondguess.agents.catalogue import PLAYERS, TeamOptions, make_players
-from secondguess.core import spec
+from secondguess.agents.catalogue import TeamOptions, make_players
+from secondguess.core import registry, spec
 from secondguess.core.actions import Choice, FreeText, Number, Structured, Text
 from secondguess.core.errors import Unreadable
-from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
+from secondguess.environments.catalogue import make_environment
 from secondguess.graphs.organisations import ROLES
 from secondguess.models.answers import read
 
@@ -117,15 +117,19 @@ def test_any_options_are_refused_or_the_same_when_written_out_again(text):
     assert spec.parse(f"name:{again}")[1].items() <= options.items()
 
 
-@pytest.mark.parametrize("name", [*ENVIRONMENTS, *PLAYERS, *ROLES])
+@pytest.mark.parametrize("name", [*registry.names("environments"), *registry.names("players"), *ROLES])
 def test_any_value_of_any_option_builds_or_is_refused(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    target = TeamOptions if name in ROLES else spec.import_object((ENVIRONMENTS | PLAYERS)[name])
+    target = (
+        TeamOptions
+        if name in ROLES
+        else registry.find("environments" if name in registry.names("environments") else "players", name)
+    )
     for key in spec.options_of(target).keys() - {"proposer"} | {"name", "model", "skill"}:
         for value in [*ODD, "inf", "0.5", "(1,2)", "()", "cot", "\0", "\udc80"]:
             text = f"{name}:{key}={value}"
             with suppress(InputError):
-                if name in ENVIRONMENTS:
+                if name in registry.names("environments"):
                     assert make_environment(text).name
                 else:
                     assert make_players([text], lambda model: Model(model or "openai:unused"))[0].name

@@ -2,12 +2,15 @@ from dataclasses import dataclass
 
 import pytest
 
+from secondguess.core import registry
 from secondguess.graphs import Direct, KLevel, Refine, Reflect, Strategy, Thought, in_order
-from secondguess.graphs.catalogue import STRATEGIES, make_strategy
+from secondguess.graphs.catalogue import make_strategy
 from secondguess.testing import check_strategy
 
 
-@pytest.mark.parametrize("name", [*STRATEGIES, "k-level:k=auto,max_k=3,opponent_model=nowhere:never-called"])
+@pytest.mark.parametrize(
+    "name", [*registry.names("strategies"), "k-level:k=auto,max_k=3,opponent_model=nowhere:never-called"]
+)
 def test_every_shipped_strategy_passes(name):
     assert check_strategy(make_strategy(name)) is None
 

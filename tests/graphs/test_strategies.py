@@ -6,11 +6,11 @@ import pytest
 from pydantic import create_model
 
 from secondguess import Agent, InputError, Task, graphs, play
+from secondguess.core import registry
 from secondguess.core.actions import Structured
 from secondguess.core.sampling import sample
-from secondguess.environments.catalogue import ENVIRONMENTS
 from secondguess.graphs import Direct, KLevel, Persona, PredictiveChainOfThought, Refine, Reflect
-from secondguess.graphs.catalogue import STRATEGIES, make_strategy
+from secondguess.graphs.catalogue import make_strategy
 from secondguess.graphs.pcot import _Forecast
 from secondguess.testing import ScriptedModel
 from tests.graphs.draw import PAGE, redrawn
@@ -19,8 +19,8 @@ from tests.support.games import short
 from tests.support.stand_in import serve_legal_answers
 
 
-@pytest.mark.parametrize("game", [*ENVIRONMENTS, "task"])
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("game", [*registry.names("environments"), "task"])
+@pytest.mark.parametrize("name", registry.names("strategies"))
 def test_every_strategy_plays_every_environment(name, game, monkeypatch):
     serve_legal_answers(monkeypatch)
     if game == "task":
@@ -35,16 +35,20 @@ def test_every_strategy_plays_every_environment(name, game, monkeypatch):
 
 
 def test_no_strategy_file_names_a_game():
-    words = [re.sub("[-_]", ".?", name) for name in ENVIRONMENTS] + ["auction", "average", "negotiat"]
+    words = [re.sub("[-_]", ".?", name) for name in registry.names("environments")] + [
+        "auction",
+        "average",
+        "negotiat",
+    ]
     files = list(Path(graphs.__file__).parent.glob("*.py"))
-    assert len(files) > len(STRATEGIES)
+    assert len(files) > len(registry.names("strategies"))
     assert [file.name for file in files if re.search("|".join(words), file.read_text("utf-8"), re.I)] == []
 
 
 def test_the_page_shows_the_graphs_of_the_code():
     page = PAGE.read_text(encoding="utf-8")
     assert page == redrawn(page), "Run: python -m tests.graphs.draw"
-    assert [name for name in STRATEGIES if f"```mermaid\n%% {name}\n" not in page] == []
+    assert [name for name in registry.names("strategies") if f"```mermaid\n%% {name}\n" not in page] == []
 
 
 def test_strategies_nest_and_keep_the_predictions():

@@ -7,10 +7,11 @@ import pytest
 from pydantic import BaseModel
 
 from secondguess import Task
+from secondguess.core import registry
 from secondguess.core.actions import Number
 from secondguess.core.observation import Private, Public
 from secondguess.environments import Negotiation
-from secondguess.environments.catalogue import ENVIRONMENTS, make_environment
+from secondguess.environments.catalogue import make_environment
 from secondguess.testing import check_environment
 
 LIMITS = {
@@ -21,7 +22,7 @@ LIMITS = {
 }
 
 
-@pytest.mark.parametrize("name", ENVIRONMENTS)
+@pytest.mark.parametrize("name", registry.names("environments"))
 def test_every_shipped_environment_passes(name):
     assert check_environment(make_environment(name + LIMITS.get(name, ""))) is None
 

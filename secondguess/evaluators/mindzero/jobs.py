@@ -1,15 +1,13 @@
 """`mindzero qa` and `mindzero assist`, as the command line and experiment files give them."""
 
-from typing import Any
-
 from pydantic import Field
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.catalogue import Models
 from secondguess.core import spec
 from secondguess.core.errors import InputError
+from secondguess.environments.catalogue import make_world
 from secondguess.environments.mmtom import load_mmtom
-from secondguess.environments.world import WORLDS, World
 from secondguess.evaluators.job import Job
 from secondguess.evaluators.mindzero.assistance import Assistance
 from secondguess.evaluators.mindzero.questions import Questioning, stratified
@@ -38,13 +36,6 @@ class _WorldJob(Job):
             raise InputError(f"--proposer is an option of mindzero, and not of {name}.")
         return Agent(name, models(None), strategy=build_strategy(name, options, models))
 
-    def _world(self, *others: str) -> Any:
-        name, options = spec.parse(self.world)
-        world = spec.build(name, spec.find("world", name, {**WORLDS, **dict.fromkeys(others, "")}), options)
-        if not isinstance(world, World):
-            raise InputError(f"{name} is not a world with a person and an assistant.")
-        return world
-
     def _seeds(self, seed: int) -> range:
         if not 0 <= seed < 10:
             raise InputError("Here --seed is from 0 to 9. Later seeds are kept for training.")
@@ -55,7 +46,7 @@ class QuestionsJob(_WorldJob):
     def plan(self, models: Models, seed: int) -> Questioning:
         name, options = spec.parse(self.world)
         if name != MMTOM:
-            world = self._world(MMTOM)
+            world = make_world(self.world, MMTOM)
             groups = [found for each in self._seeds(seed) if (found := world.questions(each))]
             return Questioning(world.name, groups, self._agent(models, has_planner=True), seed)
         if list(options) != ["data"]:
@@ -66,5 +57,5 @@ class QuestionsJob(_WorldJob):
 
 class AssistanceJob(_WorldJob):
     def plan(self, models: Models, seed: int) -> Assistance:
-        world = self._world()
+        world = make_world(self.world)
         return Assistance(world, world.person(), self._agent(models, has_planner=True), self._seeds(seed))
