@@ -24,8 +24,10 @@ def qre(
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
     """Estimate λ, how closely choices follow their expected payoffs."""
+    from secondguess.store.sqlite import locate
+
     result: Result
-    if source.is_dir():
+    if locate(source)[0].is_dir():
         from secondguess.evaluators.sophistication.stored import qre_of_run
 
         if method not in (None, "empirical"):
@@ -54,8 +56,8 @@ def _kept(result: Result, folder: Path) -> Result:
 
     result = result.replace(run=str(folder))
     with Store(folder) as store:
-        # Readers see a run's latest command alone, so this result would hide the games.
+        # This result would take the place of the games as the run's latest.
         if any(store.episodes()):
             raise InputError(f"{folder} holds a run's episodes. Choose another folder for --out.")
-        store.finish(store.begin(), result.model_dump_json())
+        store.finish(store.begin(), result)
     return result

@@ -31,6 +31,11 @@ def show(
     if episode is None:
         result = load_result(run)
         present(result, json)
+        with Store(run, write=False) as store:
+            names = {name: command == store.command for name, command in store.names().items()}
+        if len(names) > 1:
+            shown, others = ([name for name in names if names[name] is wanted] for wanted in (True, False))
+            say(f"This is {shown[0]}. Other results, each read as {store.folder}@NAME: {', '.join(others)}.")
         if result.kind != "play" or json:
             return
         print()

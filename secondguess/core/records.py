@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from secondguess.core.actions import Schema
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.interventions import Input, Intervention
 from secondguess.core.results import Usage
@@ -15,10 +16,19 @@ Message = dict[str, Any]
 Attributes = dict[str, str | bool | int | float | list[str]]
 
 
-class Call(Frozen):
-    """One call and its reply. `text` is the reply's text, and `reply` the whole message.
+class SpanId(Frozen):
+    trace_id: str
+    span_id: str
 
+
+class Call(Frozen):
+    """The whole record of one request and its reply. `text` is the reply's text, and `reply` the whole message.
+
+    `model` is a hash of all that decides the model's replies, and `model_name` is its `provider:name`.
     `first_tokens` holds the likeliest first tokens with their log-probabilities, when those were asked for.
+    `options` went to the provider with this call, and `settings` with every call. `answer_schema` describes the
+    answer, before which the model may write freely if `reason`. `author` is the agent that made the call.
+    What was not recorded is None: a call with no tools has `tools == []`. No field holds a credential.
     """
 
     key: str
@@ -31,11 +41,15 @@ class Call(Frozen):
     input_tokens: int | None = None
     output_tokens: int | None = None
     first_tokens: list[tuple[str, float]] | None = None
-
-
-class SpanId(Frozen):
-    trace_id: str
-    span_id: str
+    tools: list[Schema] | None = None
+    options: dict[str, Any] | None = None
+    answer_schema: Schema | None = None
+    reason: bool = False
+    model_name: str | None = None
+    endpoint: str | None = None
+    settings: dict[str, Any] | None = None
+    author: str | None = None
+    span: SpanId | None = None
 
 
 class Span(BaseModel):

@@ -107,6 +107,9 @@ class Result(Frozen):
     details: ClassVar[tuple[str, ...]] = ()
     """Fields that grow with the run. They are stored, and left out of `--json`."""
 
+    derived: ClassVar[bool] = False
+    """Whether it builds on an earlier result of its run, which then stays the run's latest."""
+
     def finding(self) -> str:
         """The result in a plain sentence."""
         raise NotImplementedError

@@ -93,6 +93,7 @@ class ReplayResult(Result):
     episode: Episode = Field(repr=False)
 
     details = ("original", "episode")
+    derived = True
 
     def finding(self) -> str:
         if not (rows := self.tables()[0].rows):

@@ -9,5 +9,7 @@ from .sotopia.plans import ajudged_tournament as ajudged_tournament
 from .sotopia.plans import judged_tournament as judged_tournament
 from .sotopia.rejudge import ajudge_episodes as ajudge_episodes
 from .sotopia.rejudge import judge_episodes as judge_episodes
+from .stored import list_results as list_results
+from .stored import load_calls as load_calls
 from .stored import load_episodes as load_episodes
 from .stored import load_result as load_result

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 
 from secondguess.core.errors import InputError, Unfinished
-from secondguess.core.records import Episode
+from secondguess.core.records import Call, Episode
 from secondguess.core.results import Result
 from secondguess.core.spec import import_object
-from secondguess.store.sqlite import Store
+from secondguess.store.sqlite import Store, locate
+from secondguess.traces import conventions
 
 KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
@@ -31,12 +32,19 @@ KINDS = {
 
 
 def load_result(folder: str | PathLike[str]) -> Result:
-    """The result of the latest command in a run."""
+    """The latest result of a run, or with `RUN@NAME` the one of that name."""
     with Store(Path(folder), write=False) as store:
         text = store.result()
     if text is None:
         raise Unfinished(f"The latest command in {folder} was stopped before it had a result.")
     return parse_result(json.loads(text)).replace(run=str(folder))
+
+
+def list_results(folder: str | PathLike[str]) -> dict[str, Result]:
+    """Every result that a run has had, by name, oldest first."""
+    folder = locate(folder)[0]
+    with Store(folder, write=False) as store:
+        return {name: load_result(f"{folder}@{name}") for name in store.names()}
 
 
 def parse_result(fields: dict[str, object]) -> Result:
@@ -48,7 +56,27 @@ def parse_result(fields: dict[str, object]) -> Result:
 
 
 def load_episodes(folder: str | PathLike[str]) -> Iterator[Episode]:
-    """The episodes of the latest command in a run, one at a time."""
+    """The episodes behind the result that `load_result` gives, one at a time."""
     with Store(Path(folder), write=False) as store:
         for episode, _ in store.episodes():
             yield episode
+
+
+def load_calls(folder: str | PathLike[str], episode: Episode | str) -> list[Call]:
+    """The model calls of an episode, or of the one with that id, in the order in which they began.
+
+    Episodes share the calls that they have in common. Here each has its author and its span in this episode.
+    """
+    id = episode.id if isinstance(episode, Episode) else episode
+    with Store(Path(folder), write=False) as store:
+        if (stored := store.episode(id)) is None:
+            raise InputError(f"{folder} holds no episode {id}.")
+        calls: list[Call] = []
+        authors: dict[str | None, str | None] = {}
+        for span in stored.spans:
+            author = authors[span.span_id] = conventions.agent(span) or authors.get(span.parent_id)
+            if span.attributes[conventions.OPERATION] == "chat" and conventions.CALL in span.attributes:
+                if (call := store.call(str(span.attributes[conventions.CALL]))) is None:
+                    raise InputError(f"{folder} is damaged: a call of episode {id} is missing.")
+                calls.append(call.replace(author=author or call.author, span=span.id))
+    return calls

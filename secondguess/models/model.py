@@ -25,6 +25,13 @@ _CONNECTION = re.compile(
     r"(^|_)(key|token|secret|password|credentials|headers|client|timeout|retries|proxy|streaming|device)$"
 )
 _URLS = ("openai_api_base", "base_url", "anthropic_api_url", "azure_endpoint", "endpoint_url")
+_SECRET = re.compile(
+    r"(keys?|key_?id|token|ur[il]|endpoint|_base|host)$"
+    r"|secret|passw|credential|auth(?!or$)|header|cookie|query|signature|proxy|client",
+    re.IGNORECASE,
+)
+# What lies under these is named by the author of a JSON schema, and describes values without holding any.
+_SCHEMA_MEMBERS = ("properties", "$defs", "definitions")
 
 
 def default_model() -> str:
@@ -134,21 +141,29 @@ class Model:
         return url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
 
     @cached_property
-    def identity(self) -> str:
-        """A hash of all that decides the model's replies."""
+    def _reply_settings(self) -> dict[str, Any]:
         settings = {"temperature": self.temperature, "max_tokens": self.max_tokens, **self.settings}
         if not isinstance(self.source, str):
             # Many chat models leave settings out of their identifying parameters.
             given = {name: getattr(self.source, name) for name in self.source.model_fields_set}
             settings = given | dict(self.source._identifying_params)
-        kept = {
+        return {
             name: float(value) if name == "temperature" else value
             for name, value in settings.items()
             if value is not None and _is_json(value) and not _CONNECTION.search(name) and name not in _URLS
         }
-        return fingerprint(
-            str(self), self.endpoint, kept, sample_weights(Path(self.name)) if self.is_local else []
-        )
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that decides the model's replies."""
+        weights = sample_weights(Path(self.name)) if self.is_local else []
+        return fingerprint(str(self), self.endpoint, self._reply_settings, weights)
+
+    @cached_property
+    def _recorded_settings(self) -> dict[str, Any]:
+        # A LangChain chat model lists these among its settings.
+        others = ("model", "model_name", "model_id", "_type", "stream")
+        return {k: v for k, v in without_secrets(self._reply_settings).items() if k not in others}
 
     def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
         """None when the price or the usage is unknown. A local model is free unless it is given a price."""
@@ -157,6 +172,17 @@ class Model:
         if input_tokens is None or output_tokens is None:
             return None
         return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
+
+
+def without_secrets(value: Any) -> Any:
+    """JSON without the members, at any depth, whose names mark a credential, a header or an address."""
+    if isinstance(value, dict):
+        return {
+            name: member if name in _SCHEMA_MEMBERS else without_secrets(member)
+            for name, member in value.items()
+            if not _SECRET.search(name)
+        }
+    return list(map(without_secrets, value)) if isinstance(value, list | tuple) else value
 
 
 def _is_url(text: str) -> bool:

@@ -8,13 +8,14 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
+from pydantic_core import to_jsonable_python
 
 from secondguess.core.actions import Schema
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, shorten
 from secondguess.core.records import Call, Message
 from secondguess.core.values import fingerprint
 from secondguess.models import messages as convert
-from secondguess.models.model import Model
+from secondguess.models.model import Model, without_secrets
 from secondguess.models.providers import connect
 
 _BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
@@ -33,6 +34,37 @@ class Request:
     reason: bool = False
     tools: Sequence[Schema] = ()
     options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_call(cls, call: Call, model: Model | None = None, **connection: Any) -> "Request":
+        """The request that made a call, to `model` or else to the model that the call describes.
+
+        `connection` holds arguments of `Model`, such as `base_url` and `key_variable`. A recorded address is
+        never used unasked, since a record may be someone else's and a request carries our key.
+        """
+        if model is None:
+            if call.model_name is None:
+                raise InputError("The record of this call does not name its model. Give one.")
+            settings = without_secrets(call.settings or {})
+            own = {name: settings.pop(name, None) for name in ("temperature", "max_tokens")}
+            model = Model(call.model_name, **own | {"settings": settings} | connection)
+            if call.endpoint and not model.endpoint:
+                raise InputError(f"This call was sent to {shorten(call.endpoint, 200)}. Give the base URL to use.")
+        options = without_secrets(call.options or {})
+        return cls(model, call.messages, call.answer_schema, call.reason, call.tools or (), options)
+
+    def recorded_in(self, call: Call) -> Call:
+        """The call, with all of this request that its messages do not tell."""
+        tools, options = without_secrets(to_jsonable_python([self.tools, self.options]))
+        return call.replace(
+            tools=tools,
+            options=options,
+            answer_schema=self.schema,
+            reason=self.reason,
+            model_name=str(self.model),
+            endpoint=self.model.endpoint or None,
+            settings=self.model._recorded_settings,
+        )
 
     def key(self, address: Sequence[str]) -> str:
         guide = (self.schema, self.reason) if self.model.is_local else None

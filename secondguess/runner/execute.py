@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -14,8 +15,8 @@ from secondguess.runtime.run import Run
 R = TypeVar("R", bound=Result)
 
 
-async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R:
-    """Do one command's work in a run, and store its result as the run's latest.
+async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]], task_source: str | None = None) -> R:
+    """Do one command's work in a run, and store its result under a new name.
 
     Raises `Unfinished`, with the partial result, when some of the work could not be done.
     """
@@ -23,8 +24,10 @@ async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     # The work is a plan's method, and the plan holds its models.
     plan = getattr(work, "__self__", None)
     run._budget.check_all(plan)
+    # Known from the start, so that derived work which is killed hides no result either.
+    derived = getattr(inspect.signature(work).return_annotation, "derived", False)
     async with run._resources.open() as gateway:
-        session = Session(gateway, run._progress)
+        session = Session(gateway, run._progress, derived=derived, task_source=task_source)
         if run._progress and plan is not None and hasattr(plan, "most_calls"):
             session.progress.most_calls = plan.most_calls()
         try:

@@ -24,12 +24,14 @@ class Session:
     dry_run = False
     """True in a dry run, where the answers are made up and nothing may be written."""
 
-    def __init__(self, gateway: Gateway, progress: bool = False) -> None:
+    def __init__(
+        self, gateway: Gateway, progress: bool = False, *, derived: bool = False, task_source: str | None = None
+    ) -> None:
         self.gateway = gateway
         self.ledger = Ledger()
         self.progress = Progress(self.ledger, progress)
         self.unfinished: str | None = None
-        self._command = gateway.store.begin()
+        self._command = gateway.store.begin(derived=derived, task_source=task_source)
 
     def scope(self) -> Scope:
         return Scope(self.gateway, self.ledger, ())
@@ -123,7 +125,7 @@ class Session:
         return nullcontext()
 
     def finish(self, result: Result) -> None:
-        self.gateway.store.finish(self._command, result.model_dump_json())
+        self.gateway.store.finish(self._command, result)
 
     def abandon(self) -> None:
         with suppress(SecondguessError):

@@ -1,6 +1,7 @@
 """From a conversation to a decision: one call, one repair at most, and never a default."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
@@ -46,6 +47,7 @@ async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionS
         raise InputError("No model call made this decision, so there is no conversation to continue.")
     # An app may give its answer as the arguments of a tool call, which leaves the reply without text.
     call = call.replace(text=call.text or decision.text)
+    scope = replace(scope, author=decision.author)
     reply = await settle(scope, await _continue(scope, call, text, action), action)
     return reply.replace(author=decision.author)
 
@@ -53,8 +55,8 @@ async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionS
 async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) -> Call:
     # Some providers refuse an empty message.
     messages = [*call.messages, assistant(answers.spoken(call.text) or "(no reply)"), question(text, action)]
-    model, tools = scope.gateway.model_of(call), scope.gateway.tools_of(call)
-    return await scope.call(Request(model, messages, action.schema(), tools=tools).with_tools_off())
+    asked = scope.gateway.request_of(call)
+    return await scope.call(Request(asked.model, messages, action.schema(), tools=asked.tools).with_tools_off())
 
 
 def _decision(call: Call, action: ActionSpace) -> Decision:

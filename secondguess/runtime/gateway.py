@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from secondguess.core.actions import Schema
 from secondguess.core.errors import CallFailed, SecondguessError
-from secondguess.core.records import Call
+from secondguess.core.records import Call, SpanId
 from secondguess.core.results import Usage
 from secondguess.models import transport
 from secondguess.models.model import Model
@@ -34,7 +35,7 @@ class Gateway:
         self.transport: Transport | None = None
         self._width = width
         self._models: dict[str, Model] = {}
-        self._tools: dict[str, Sequence[Schema]] = {}
+        self._tools_with_secrets: dict[str, Sequence[Schema]] = {}
         self._limiters: dict[tuple[str, str], RateLimiter] = {}
         self._flying: dict[str, asyncio.Task[Call]] = {}
 
@@ -43,20 +44,27 @@ class Gateway:
         widths = {(str(m), m.endpoint): concurrency(m, self._width) for m in self._models.values()}
         return sum(widths.values()) or self._width or 8
 
-    def model_of(self, call: Call) -> Model:
-        """The model that made a call, with which its conversation can be continued."""
-        return self._models[call.model]
+    def request_of(self, call: Call) -> Request:
+        """The request of a call that passed here, with the credentials that its record leaves out."""
+        request = Request.from_call(call, self._models[call.model])
+        return replace(request, tools=self._tools_with_secrets.get(call.key, request.tools))
 
-    def tools_of(self, call: Call) -> Sequence[Schema]:
-        """The tools that were declared in a call."""
-        return self._tools.get(call.key, ())
-
-    async def call(self, request: Request, key: str, ledger: Ledger) -> tuple[Call, bool]:
+    async def call(
+        self, request: Request, key: str, ledger: Ledger, author: str | None = None, span: SpanId | None = None
+    ) -> tuple[Call, bool]:
         """The call with this key, and whether it was reused."""
         model = self._models[request.model.identity] = request.model
-        if request.tools:
-            self._tools[key] = request.tools
-        call, reused = await self.once(key, lambda: self._pay(request, key, ledger))
+
+        async def make() -> Call:
+            return request.recorded_in(await self._pay(request, key, ledger)).replace(author=author, span=span)
+
+        call, reused = await self.once(key, make)
+        if call.model_name is None:
+            # Format 1 kept only the messages. The same key means the same request.
+            call = request.recorded_in(call).replace(author=author)
+            self.store.add_call(call, overwrite=True)
+        if call.tools != list(request.tools):
+            self._tools_with_secrets[key] = request.tools
         ledger.reused += reused
         if call.version:
             ledger.versions.setdefault(str(model), set()).add(call.version)

@@ -38,6 +38,7 @@ class Scope:
     trail: Trail = field(default_factory=Trail)
     open: Span | None = None
     inputs: Inputs = field(default_factory=Inputs)
+    author: str | None = None
 
     @property
     def path(self) -> str:
@@ -59,7 +60,7 @@ class Scope:
         attributes = conventions.operation(operation) | (attributes or {})
         with self.gateway.live.span(name, self.path, attributes, self.open, links) as span:
             self.trail.spans.append(span)
-            yield replace(self, open=span)
+            yield replace(self, open=span, author=conventions.agent(span) or self.author)
 
     def note(self, attributes: Attributes) -> None:
         """Add attributes to the open span."""
@@ -70,7 +71,8 @@ class Scope:
         model, key = request.model, request.key(self.address)
         about: Attributes = {"gen_ai.provider.name": model.provider, "gen_ai.request.model": model.name}
         with self.span(f"chat {model.name}", "chat", about) as inner:
-            call, reused = await self.gateway.call(request, key, self.ledger)
+            span = inner.open.id if inner.open else None
+            call, reused = await self.gateway.call(request, key, self.ledger, self.author, span)
             self.trail.calls[key] = usage(model, call)
             inner.note(_outcome(call, reused))
             self.gateway.live.show(call)

@@ -2,40 +2,29 @@
 
 import hashlib
 import json
+import os
 import re
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import zstandard
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
-from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.errors import InputError, Unfinished, unknown
 from secondguess.core.records import Call, Episode, Score
+from secondguess.core.results import Result
+from secondguess.store.schema import APPLICATION, FORMAT, FORMAT_1, TO_FORMAT_2, result_name
 
-FORMAT = 1
 FILE = "run.sqlite"
 
-_APPLICATION = int.from_bytes(b"2ndG")
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE lines (id BLOB PRIMARY KEY, previous BLOB NOT NULL, text TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE calls (key TEXT PRIMARY KEY, prompt BLOB NOT NULL, record TEXT NOT NULL);
-CREATE TABLE episodes (id TEXT PRIMARY KEY, record BLOB NOT NULL);
-CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, result BLOB);
-CREATE TABLE played (
-    command INTEGER NOT NULL, episode TEXT NOT NULL, scores TEXT NOT NULL DEFAULT '[]',
-    UNIQUE (command, episode)
-);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 _PROMPT = """
 WITH RECURSIVE chain (previous, text, depth) AS (
     SELECT previous, text, 0 FROM lines WHERE id = ?
@@ -43,6 +32,10 @@ WITH RECURSIVE chain (previous, text, depth) AS (
 ) SELECT text FROM chain ORDER BY depth DESC
 """
 _LINE_END = re.compile(r"(?<=\\n)(?!\\n)|(?<=\}, )")
+_SHARED_IN_CALLS = ("tools", "options", "answer_schema", "settings")
+_BESIDE_EPISODES = {"inputs", "interventions", "parent"}
+_SHORT = 120
+"""JSON up to this length is stored in its place, where it takes little more room than a reference."""
 _SCORES = TypeAdapter(list[Score])
 _CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
@@ -50,10 +43,23 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _UNREADABLE = (zstandard.ZstdError, ValidationError, json.JSONDecodeError, UnicodeDecodeError, TypeError)
 
 
+def locate(run: str | PathLike[str]) -> tuple[Path, str | None]:
+    """The folder of `RUN` or `RUN@NAME`, and the name. A folder whose own name holds @ comes first."""
+    path = Path(run)
+    folder = Path(str(path).rpartition("@")[0])
+    if "@" in path.name and not os.path.exists(path / FILE) and os.path.exists(folder / FILE):
+        return folder, path.name.rpartition("@")[2]
+    return path, None
+
+
 class Store:
-    """A run's records, in a folder or, without one, in memory. One writer at a time, and any readers."""
+    """A run's records, in a folder or, without one, in memory. One writer at a time, and any readers.
+
+    A reader may be given `RUN@NAME`, and then sees the result and the episodes of that `name`.
+    """
 
     def __init__(self, folder: Path | None = None, *, write: bool = True) -> None:
+        folder, self.name = (folder, None) if write or folder is None else locate(folder)
         self.folder = folder
         self._guard = threading.RLock()
         self._lock: FileLock | None = None
@@ -70,6 +76,7 @@ class Store:
                     if write or folder is None or _code(error) not in _CANNOT_WRITE + _NO_ROOM:
                         raise
                     self._open_untouched(folder)
+            self._named = None if self.name is None else self._find(self.name)
         except BaseException:
             self.close()
             raise
@@ -100,7 +107,7 @@ class Store:
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
         )
         empty = self._db.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-        if application != _APPLICATION and not (empty and write):
+        if application != APPLICATION and not (empty and write):
             raise InputError(f"{self.folder}/{FILE} is not a secondguess run. It was left as it is.")
         if version > FORMAT:
             raise InputError(
@@ -110,7 +117,23 @@ class Store:
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             self._db.execute("PRAGMA cache_size = -65536")  # keys are hashes, so inserts land all over
             if empty:
-                self._db.executescript(_SCHEMA)
+                self._db.executescript(FORMAT_1)
+            if version < FORMAT:
+                self._migrate()
+
+    def _migrate(self) -> None:
+        """In one transaction, so that a kill leaves either format whole."""
+        names = self.names()
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            for statement in TO_FORMAT_2:
+                self._db.execute(statement)
+            self._db.executemany("UPDATE commands SET name = ? WHERE id = ?", names.items())
+
+    @property
+    def _format(self) -> int:
+        """Asked anew each time, since a writer may migrate the file under a reader."""
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -140,20 +163,41 @@ class Store:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def add_call(self, call: Call) -> None:
+    def _share(self, value: object) -> Any:
+        """What stands for a value in a record: itself in a list, or the id under which it is stored once."""
+        if len(text := json.dumps(value)) <= _SHORT:
+            return [value]
+        id = _digest(text.encode()).hex()
+        if not self._db.execute("SELECT 1 FROM shared WHERE id = ?", (id,)).fetchone():
+            self._db.execute("INSERT INTO shared VALUES (?, ?)", (id, _pack(text)))
+        return id
+
+    def _shared(self, stored: str | list[Any]) -> Any:
+        if isinstance(stored, list):
+            return stored[0]
+        row = self._db.execute("SELECT value FROM shared WHERE id = ?", (stored,)).fetchone()
+        if row is None or _digest(text := _unpack(row[0])).hex() != stored:
+            raise sqlite3.DataError("wrong checksum")
+        return json.loads(text)
+
+    def add_call(self, call: Call, *, overwrite: bool = False) -> None:
         """Commit a call. Its prompt is a chain of lines, so a beginning that prompts share is stored once."""
         chain, last, prompt = [], b"", json.dumps(call.messages)
         for line in _LINE_END.split(prompt):
-            previous, last = last, hashlib.blake2b(last + line.encode(), digest_size=12).digest()
+            previous, last = last, _digest(last + line.encode())
             chain.append((last, previous, line))
-        record = _seal(
-            call.model_dump_json(exclude={"key", "messages"}, exclude_none=True), call.key + prompt
-        )
+        fields = call.model_dump(exclude={"key", "messages", *_SHARED_IN_CALLS}, exclude_defaults=True)
         with self._errors(), self._db:
             for link in reversed(chain):
                 if not self._db.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", link).rowcount:
                     break
-            self._db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (call.key, last, record))
+            for name in _SHARED_IN_CALLS:
+                if (value := getattr(call, name)) is not None:
+                    fields[name] = self._share(value)
+            self._db.execute(
+                f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO calls VALUES (?, ?, ?)",
+                (call.key, last, _seal(to_json(fields).decode(), call.key + prompt)),
+            )
 
     def call(self, key: str) -> Call | None:
         with self._errors():
@@ -161,12 +205,15 @@ class Store:
             if row is None:
                 return None
             prompt = "".join(text for (text,) in self._db.execute(_PROMPT, (row[0],)))
-            return Call(key=key, messages=json.loads(prompt), **json.loads(_unseal(row[1], key + prompt)))
+            fields = json.loads(_unseal(row[1], key + prompt))
+            fields |= {name: self._shared(fields[name]) for name in _SHARED_IN_CALLS if name in fields}
+            return Call(key=key, messages=json.loads(prompt), **fields)
 
-    def begin(self) -> int:
-        """Start a command. Readers see the latest command alone."""
+    def begin(self, *, derived: bool = False, task_source: str | None = None) -> int:
+        """Start a command. From now on it is the latest, unless it is `derived` from an earlier one."""
+        insert = "INSERT INTO commands (derived, task_source) VALUES (?, ?)"
         with self._errors(), self._db:
-            return int(self._db.execute("INSERT INTO commands (result) VALUES (NULL)").lastrowid or 0)
+            return int(self._db.execute(insert, (derived, task_source)).lastrowid or 0)
 
     def abandon(self, command: int) -> None:
         """Forget a command that was refused, so that the one before it is the latest again."""
@@ -174,15 +221,58 @@ class Store:
             self._db.execute("DELETE FROM played WHERE command = ?", (command,))
             self._db.execute("DELETE FROM commands WHERE id = ?", (command,))
 
-    def finish(self, command: int, result: str) -> None:
+    def finish(self, command: int, result: Result) -> None:
+        record = _pack(result.model_dump_json())
         with self._errors(), self._db:
-            self._db.execute("UPDATE commands SET result = ? WHERE id = ?", (_pack(result), command))
+            self._db.execute(
+                "UPDATE commands SET result = ?, name = ?, derived = ? WHERE id = ?",
+                (record, result_name(result.kind, self.names()), result.derived, command),
+            )
+
+    def names(self) -> dict[str, int]:
+        """The command behind each result, by the result's name, oldest first."""
+        with self._errors():
+            if self._format > 1:
+                return dict(self._db.execute("SELECT name, id FROM commands WHERE name NOTNULL ORDER BY id"))
+            names: dict[str, int] = {}
+            for command, record in self._db.execute("SELECT id, result FROM commands ORDER BY id"):
+                # A result that is missing or damaged must not keep the others from being read.
+                with suppress(*_UNREADABLE):
+                    names[result_name(json.loads(_unpack(record))["kind"], names)] = command
+            return names
+
+    def _find(self, name: str) -> int:
+        if name not in (names := self.names()):
+            raise unknown(f"result of {self.folder}:", name, names)
+        return names[name]
+
+    @property
+    def command(self) -> int | None:
+        """The command that is read: the one that was named, or else the latest. Migration keeps its number."""
+        with self._errors():
+            order = "derived, id DESC" if self._format > 1 else "id DESC"
+            latest = self._db.execute(f"SELECT id FROM commands ORDER BY {order} LIMIT 1").fetchone()
+            return self._named or (latest[0] if latest else None)
+
+    def task_sources(self) -> set[str | None]:
+        """Where the tasks of its commands came from. None stands for a command that did not say."""
+        with self._errors():
+            query = "SELECT task_source FROM commands WHERE NOT derived" if self._format > 1 else "SELECT NULL"
+            return {source for (source,) in self._db.execute(query)}
 
     def add_episode(self, command: int, episode: Episode) -> None:
-        """An episode that was played before keeps its first record, which has the real timings and usage."""
-        record = _pack(episode.model_dump_json())
+        """An episode that was played before keeps its first record, which has the real timings and usage.
+
+        One of format 1 gains the inputs and interventions that it lacked.
+        """
+        record = _pack(episode.model_dump_json(exclude=_BESIDE_EPISODES))
+        beside = episode.model_dump(mode="json", include=_BESIDE_EPISODES)
         with self._errors(), self._db:
-            self._db.execute("INSERT OR IGNORE INTO episodes VALUES (?, ?)", (episode.id, record))
+            self._db.execute(
+                "INSERT INTO episodes VALUES (?, ?, ?)"
+                " ON CONFLICT (id) DO UPDATE SET inputs = excluded.inputs WHERE inputs ISNULL",
+                (episode.id, record, _pack(json.dumps(_with_texts(beside, self._share)))),
+            )
             self._db.execute(
                 "INSERT OR IGNORE INTO played (command, episode) VALUES (?, ?)", (command, episode.id)
             )
@@ -196,33 +286,50 @@ class Store:
             self._db.execute(f"UPDATE played SET scores = ? {where}", (text, command, episode))
 
     def result(self) -> str | None:
-        """The latest command's result as JSON, or None if it was stopped before it had one."""
+        """The result of `command` as JSON, or None if it was stopped before it had one."""
         with self._errors():
-            row = self._db.execute("SELECT result FROM commands ORDER BY id DESC LIMIT 1").fetchone()
+            row = self._db.execute("SELECT result FROM commands WHERE id = ?", (self.command,)).fetchone()
             return _unpack(row[0]).decode() if row and row[0] else None
 
     def episode(self, id: str) -> Episode | None:
         with self._errors():
-            row = self._db.execute("SELECT record FROM episodes WHERE id = ?", (id,)).fetchone()
-            return Episode.model_validate_json(_unpack(row[0])) if row else None
+            row = self._db.execute("SELECT * FROM episodes WHERE id = ?", (id,)).fetchone()
+            return self._episode(*row) if row else None
+
+    def _episode(self, id: str, record: bytes, inputs: bytes | None = None) -> Episode:
+        text = _unpack(record)
+        if inputs is not None:
+            beside = json.dumps(_with_texts(json.loads(_unpack(inputs)), self._shared))
+            text = text[:-1] + b"," + beside[1:].encode()  # one object, with the members of both
+        return Episode.model_validate_json(text)
 
     def episodes(self, prefix: str = "") -> Iterator[tuple[Episode, list[Score]]]:
-        """The latest command's episodes whose id starts with `prefix`, with their scores, one at a time."""
+        """The episodes of `command` whose id starts with `prefix`, with their scores, one at a time."""
         with self._errors():
             rows = self._db.execute(
-                "SELECT record, scores FROM played LEFT JOIN episodes ON episodes.id = episode"
-                " WHERE command = (SELECT max(id) FROM commands) AND substr(episode, 1, ?) = ?"
-                " ORDER BY episode",
-                (len(prefix), prefix),
+                "SELECT scores, episodes.* FROM played LEFT JOIN episodes ON episodes.id = episode"
+                " WHERE command = ? AND substr(episode, 1, ?) = ? ORDER BY episode",
+                (self.command, len(prefix), prefix),
             )
         while True:
             with self._errors():
                 row = rows.fetchone()
                 if row is None:
                     return
-                episode = Episode.model_validate_json(_unpack(row[0]))
-                scores = _scores(row[1], episode.id)
+                episode = self._episode(*row[1:])
+                scores = _scores(row[0], episode.id)
             yield episode, scores
+
+
+def _with_texts(fields: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    for each in (*fields["inputs"], *fields["interventions"]):
+        if "text" in each:
+            each["text"] = convert(each["text"])
+    return fields
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=12).digest()
 
 
 def _code(error: BaseException) -> int:

@@ -15,6 +15,11 @@ def operation(name: str) -> Attributes:
     return {OPERATION: name, "openinference.span.kind": _KINDS.get(name, "CHAIN")}
 
 
+def agent(span: Span) -> str | None:
+    """The agent whose turn a span is."""
+    return str(span.attributes.get("gen_ai.agent.name", "")) or None
+
+
 def content(call: Call) -> Attributes:
     """A call's text, which is exported only on request."""
     reply = _message(call.reply) | {"finish_reason": call.finish_reason or "stop"}

@@ -38,5 +38,5 @@ def train(plan: TrainingPlan, say: Callable[[str], None] = lambda line: None) ->
             raise Unfinished(f"Interrupted. The latest checkpoint is in {plan.out}.") from None
         except OSError as error:
             raise Unfinished(f"Cannot write to {plan.out}: {error}. Is the disk full?") from error
-        store.finish(command, report.model_dump_json())
+        store.finish(command, report)
     return report

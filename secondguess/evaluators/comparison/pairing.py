@@ -44,9 +44,7 @@ def compare(
     Each is a result or a run's folder. Only what both runs hold is compared, and no model is called.
     """
     if not (isinstance(first, Result) or isinstance(second, Result)) and realpath(first) == realpath(second):
-        raise InputError(
-            f"Both runs are {first}, which holds only its latest result. Give each its own --out."
-        )
+        raise InputError(f"Both runs are {first}. Name two of its results as RUN@NAME: `show` lists them.")
     a, b = (run if isinstance(run, Result) else load_result(run) for run in (first, second))
     found: AuditComparison | TournamentComparison
     if isinstance(a, AuditReport) and isinstance(b, AuditReport):

@@ -28,6 +28,7 @@ from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
 from secondguess.runtime.run import Run
 from secondguess.runtime.scope import Scope
+from secondguess.store.sqlite import locate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +83,12 @@ class Rejudging:
 def plan_judging(
     source: Path, judge: Model | None, data: Path | None, seed: int, out: Path | None
 ) -> Rejudging:
-    if not source.is_dir():
+    folder = locate(source)[0]
+    if not folder.is_dir():
         return Rejudging(read_episodes(source, None if data is None else load_sotopia(data)), judge, seed)
     if data is not None:
         raise InputError("A run holds its own profiles. Leave out the data folder.")
-    if out is not None and realpath(out) == realpath(source):
+    if out is not None and realpath(out) == realpath(folder):
         raise InputError(f"Judging into {source} would replace its result. Choose another folder.")
     return Rejudging(stored_conversations(source), judge, seed)
 
