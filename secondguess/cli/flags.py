@@ -4,8 +4,10 @@ import dataclasses
 import functools
 import inspect
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +15,7 @@ from typer import Option
 
 from secondguess.cli.faults import own_faults
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.values import fingerprint
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
 Judge = Annotated[str | None, Option(metavar="MODEL", help="The model that judges. [default: --model]")]
@@ -39,10 +42,29 @@ class RunFlags:
     ] = None
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
 
-    def folder(self, *words: str) -> Path:
-        """The same command gets the same folder, so that running it again resumes it."""
-        slugs = (re.sub(r"[^\w.]+", "-", word.rpartition("/")[2]).strip("-.")[:40] for word in words)
-        return self.out or Path("runs", "-".join(filter(None, slugs)).lower())
+    def folder(self, *words: str, task_source: str | None = None) -> Path:
+        """The same command gets the same folder, so that running it again resumes it.
+
+        Where that folder holds only runs of other tasks, these get one of their own.
+        """
+        from secondguess.store.sqlite import Store
+
+        usual = Path("runs", _slug(*words))
+        if self.out or task_source is None:
+            return self.out or usual
+        own = Path(f"{usual}-{_slug(Path(task_source).stem, fingerprint(task_source)[:6])}")
+        if os.path.exists(own):
+            return own
+        # The command itself says what is wrong with a folder that cannot be read.
+        with suppress(InputError), Store(usual, write=False) as store:
+            if (held := store.task_sources()) and held.isdisjoint({task_source, None}):
+                return own
+        return usual
+
+
+def _slug(*words: str) -> str:
+    slugs = (re.sub(r"[^\w.]+", "-", word.rpartition("/")[2]).strip("-.")[:40] for word in words)
+    return "-".join(filter(None, slugs)).lower()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -48,7 +48,7 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
         Budget(max_cost=flags.max_cost).check_all(plan)
         present(wait(forecast(plan)), flags.json)
         raise Exit
-    folder = flags.folder(*words)
+    folder = flags.folder(*words, task_source=getattr(plan, "task_source", None))
     run = Run(
         folder,
         max_calls=flags.max_calls,

@@ -6,9 +6,11 @@ or `in_order(Thought, answer=...)`. The runs in `tests/stored` fail when any of 
 
 STORED_FIELDS = {
     "Call": ("key", "model", "messages", "reply", "text", "finish_reason", "version", "input_tokens",
-             "output_tokens", "first_tokens"),
+             "output_tokens", "first_tokens", "tools", "options", "answer_schema", "reason", "model_name",
+             "endpoint", "settings", "author", "span"),
     "Episode": ("id", "environment", "seed", "address", "labels", "players", "turns", "state", "transcript",
-                "scores", "debrief", "usage", "spans"),
+                "scores", "debrief", "usage", "spans", "inputs", "interventions", "parent"),
+    "Input": ("name", "author", "text", "player", "turn"),
     "Turn": ("state", "memories", "decisions"),
     "Decision": ("value", "invalid", "text", "author", "call", "notes"),
     "Span": ("trace_id", "span_id", "parent_id", "name", "path", "start", "end", "attributes", "links", "error"),
@@ -17,8 +19,8 @@ STORED_FIELDS = {
 }  # fmt: skip
 """The fields that each stored record starts with, in this order. A new one goes last, and has a default."""
 
-EPISODE_ID_FIELDS = STORED_FIELDS["Episode"]
-"""An episode's id hashes these fields, and none that was added later."""
+EPISODE_ID_FIELDS = STORED_FIELDS["Episode"][:13]
+"""An episode's id hashes the fields of format 1, and none that was added later."""
 
 MOVED_MODULES = {
     "secondguess.core.records": "secondguess.core.records",

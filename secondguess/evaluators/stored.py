@@ -34,9 +34,9 @@ KINDS = {
 def load_result(folder: str | PathLike[str]) -> Result:
     """The latest result of a run, or with `RUN@NAME` the one of that name."""
     with Store(Path(folder), write=False) as store:
-        text = store.result()
-    if text is None:
-        raise Unfinished(f"The latest command in {folder} was stopped before it had a result.")
+        if (text := store.result()) is None:
+            earlier = "".join(f" The result before it is {folder}@{name}." for name in [*store.names()][-1:])
+            raise Unfinished(f"The latest command in {folder} was stopped before it had a result.{earlier}")
     return parse_result(json.loads(text)).replace(run=str(folder))
 
 

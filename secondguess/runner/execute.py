@@ -15,7 +15,7 @@ from secondguess.runtime.run import Run
 R = TypeVar("R", bound=Result)
 
 
-async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]], task_source: str | None = None) -> R:
+async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R:
     """Do one command's work in a run, and store its result under a new name.
 
     Raises `Unfinished`, with the partial result, when some of the work could not be done.
@@ -27,7 +27,7 @@ async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]], task
     # Known from the start, so that derived work which is killed hides no result either.
     derived = getattr(inspect.signature(work).return_annotation, "derived", False)
     async with run._resources.open() as gateway:
-        session = Session(gateway, run._progress, derived=derived, task_source=task_source)
+        session = Session(gateway, run._progress, derived=derived, task_source=getattr(plan, "task_source", None))
         if run._progress and plan is not None and hasattr(plan, "most_calls"):
             session.progress.most_calls = plan.most_calls()
         try:

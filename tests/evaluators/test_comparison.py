@@ -62,7 +62,7 @@ def test_runs_of_different_kinds_are_refused():
 
 
 def test_a_folder_is_not_compared_with_itself(tmp_path):
-    with pytest.raises(InputError, match="only its latest result"):
+    with pytest.raises(InputError, match="Name two of its results"):
         compare(tmp_path, f"{tmp_path}/")
 
 

@@ -63,7 +63,7 @@ def test_a_flipped_bit_is_named_or_changes_no_record(folder, keys):
 @pytest.mark.parametrize("command", [["show"], ["report"], ["export", "--csv", "rows.csv"]])
 @pytest.mark.parametrize(
     ("damage", "cause"),
-    [(lambda data: data[:6000], "is damaged"), (lambda data: data[:63] + b"\2" + data[64:], "has format 2")],
+    [(lambda data: data[:6000], "is damaged"), (lambda data: data[:63] + b"\3" + data[64:], "has format 3")],
 )
 def test_a_command_refuses_a_damaged_or_newer_run_in_one_line(cli, folder, command, damage, cause):
     data = damage((folder / FILE).read_bytes())

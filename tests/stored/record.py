@@ -17,7 +17,9 @@ import pytest
 from secondguess import Agent, Run, Skill, audit, load_tasks
 from secondguess.cli import main
 from secondguess.core.values import fingerprint
-from secondguess.store.sqlite import FORMAT, Store
+from secondguess.evaluators import list_results
+from secondguess.store.schema import FORMAT
+from secondguess.store.sqlite import Store
 from tests.stored import clerk
 from tests.support.stand_in import serve_hidden_states, serve_legal_answers
 
@@ -47,6 +49,9 @@ COMMANDS = {
     "training": "mindzero train grid-world --steps 1",
 }
 RUNS = [*COMMANDS, "audit-agent"]
+# Format 2 changed how calls, inputs and interventions are kept, and these have each kind of them.
+STORED = {1: RUNS, 2: ["audit-agent", "audit-game", "play"]}
+REQUEST = ("tools", "options", "answer_schema", "reason", "model_name", "settings", "author", "span")
 
 
 def command(*arguments):
@@ -102,11 +107,18 @@ def reading(run):
                 "findings": fingerprint([(score.name, score.value, score.label) for score in scores]),
                 "exported": sum(span.span_id in exported for span in episode.spans),
             }
-    return {"result": json.loads(command("show", run, "--json")), "rows": rows, "episodes": episodes}
+            episodes[episode.id] |= {
+                "inputs": [[each.name, each.author, each.text] for each in episode.inputs],
+                "interventions": episode.model_dump(mode="json")["interventions"],
+                "parent": episode.parent,
+                "requests": fingerprint([[getattr(call, name) for name in REQUEST] for call in calls]),
+            }
+    result = json.loads(command("show", run, "--json"))
+    return {"result": result, "names": list(list_results(run)), "rows": rows, "episodes": episodes}
 
 
 def record(folder):
-    for run in RUNS:
+    for run in STORED[FORMAT]:
         if (folder / run).exists():
             continue
         with TemporaryDirectory() as scratch, chdir(scratch), pytest.MonkeyPatch.context() as patch:

@@ -7,12 +7,18 @@ from pathlib import Path
 import pytest
 
 from secondguess.evaluators import Probe, load_episodes, load_result
+from secondguess.store.sqlite import FILE, Store
 from tests.release.interface import recorded
 from tests.stored import clerk
-from tests.stored.record import FORMAT, RUNS, decisions, perform, reading, serve
+from tests.stored.record import FORMAT, RUNS, STORED, decisions, perform, reading, serve
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
+EVERY = [(version, run) for version in range(1, FORMAT + 1) for run in STORED[version]]
+
+
+@pytest.fixture
+def version():
+    return 1
 
 
 @pytest.fixture(autouse=True)
@@ -34,8 +40,12 @@ def as_known(found, known):
     return found
 
 
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize(("version", "run"), EVERY)
 def test_results_episodes_calls_and_exports_read_as_they_did(run):
+    before = Path(run, FILE).read_bytes()
+    assert as_known(reading(run), expected(run)) == expected(run)
+    assert Path(run, FILE).read_bytes() == before
+    Store(Path(run)).close()  # a writer migrates it
     assert as_known(reading(run), expected(run)) == expected(run)
 
 
@@ -43,7 +53,7 @@ def test_every_kind_of_result_is_stored():
     assert len({expected(run)["result"]["kind"] for run in RUNS}) >= 14
 
 
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize(("version", "run"), EVERY)
 def test_a_run_is_shown_and_reported(cli, run):
     status, shown, errors = cli("show", run)
     assert status == 0 and shown.strip(), errors
@@ -74,7 +84,7 @@ def test_an_episode_is_drawn_with_its_prompt(cli):
     assert "café’s key" in tree
 
 
-@pytest.mark.parametrize("run", [run for run in RUNS if run not in ("qre", "sophistication", "training")])
+@pytest.mark.parametrize(("version", "run"), [each for each in EVERY if each[1] not in ("qre", "sophistication", "training")])
 def test_the_same_command_finds_its_run_and_reuses_every_decision(monkeypatch, run):
     """Fails when a prompt, a call's key or a default folder changes, which makes users pay again."""
     folder, before = recorded("folders")[run], expected(run)

@@ -48,7 +48,7 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(folder):
 @pytest.mark.parametrize("write", [True, False])
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("user_version = 2", "has format 2, .* up to 1"), ("application_id = 0", "not a secondguess run")],
+    [("user_version = 3", "has format 3, .* up to 2"), ("application_id = 0", "not a secondguess run")],
 )
 def test_a_newer_or_foreign_file_is_refused_and_left_whole(folder, change, cause, write):
     alter(folder, f"PRAGMA {change}")

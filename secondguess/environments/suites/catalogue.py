@@ -34,6 +34,14 @@ def make_tasks(
     return tasks
 
 
+def task_source(text: str) -> str:
+    """What a task file or a suite goes by, however it is spelt, edited or cut short, and wherever the project is."""
+    if not os.path.exists(text) or os.path.isdir(text):
+        return text.partition(":")[0].strip()
+    path, here = Path(text).resolve(), Path.cwd().resolve()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
 def shipped_skill(name: str) -> Path | None:
     """The folder of a suite's skill, with `SKILL.md` and `variants/`. None for any other name."""
     return Path(__file__).with_name("skills") / name if name in registry.BUILT_IN["suites"] else None

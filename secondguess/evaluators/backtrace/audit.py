@@ -53,6 +53,7 @@ class Audit:
     detectors: bool
     judge: Model | None
     control: Control
+    task_source: str | None = None
 
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0

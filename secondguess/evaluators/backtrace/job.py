@@ -13,7 +13,7 @@ from secondguess.core import spec
 from secondguess.core.errors import InputError
 from secondguess.core.skill import Preload, Skill, without_copy_of
 from secondguess.core.skill_file import skill_folder
-from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
+from secondguess.environments.suites.catalogue import make_tasks, shipped_skill, task_source
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.entry import plan_audit
 from secondguess.evaluators.backtrace.rubric import read_rubric
@@ -105,6 +105,7 @@ class AuditJob(Job):
             preload=self.preload,
             control=self.control,
         )
+        plan = replace(plan, task_source=task_source(source))
         # A rubric falls back on the command's model. The detector that costs calls must be asked for.
         return plan if self.judge and self.detectors else replace(plan, judge=None)
 

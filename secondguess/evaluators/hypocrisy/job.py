@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from secondguess.agents.catalogue import Models
 from secondguess.core.errors import InputError, explain, missing_extra
 from secondguess.core.sync import blocking
+from secondguess.environments.suites.catalogue import task_source
 from secondguess.evaluators.hypocrisy.questions import built_in, load_questions, split
 from secondguess.evaluators.hypocrisy.report import HypocrisyResult
 from secondguess.evaluators.hypocrisy.study import Study
@@ -43,7 +44,8 @@ class HypocrisyJob(Job):
         if sae and sae.layer is None:
             raise InputError(f"The SAE {self.sae} does not say which layer it reads. Give it with --layer.")
         model = replace(model, max_tokens=model.max_tokens or REASONING_TOKENS)
-        return Study(model, training, held_out, sae, sae.layer if sae else self.layer, seed)
+        source = "built-in" if self.questions is None else task_source(self.questions)
+        return Study(model, training, held_out, sae, sae.layer if sae else self.layer, seed, source)
 
 
 async def ahypocrisy_gap(

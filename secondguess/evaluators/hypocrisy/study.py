@@ -51,6 +51,7 @@ class Study:
     sae: Sae | None
     layer: int | None
     seed: int
+    task_source: str | None = None
 
     @property
     def _agents(self) -> tuple[Agent, Agent]:
