@@ -49,7 +49,7 @@ COMMANDS = {
     "training": "mindzero train grid-world --steps 1",
 }
 RUNS = [*COMMANDS, "audit-agent"]
-# Format 2 changed how calls, inputs and interventions are kept, and these have each kind of them.
+# Format 2 changed how calls, inputs and interventions are kept, and not the results.
 STORED = {1: RUNS, 2: ["audit-agent", "audit-game", "play"]}
 REQUEST = ("tools", "options", "answer_schema", "reason", "model_name", "settings", "author", "span")
 

@@ -145,7 +145,7 @@ def test_a_skill_and_a_tool_s_definition_are_stored_once(tmp_path, monkeypatch):
         agent, sizes = Agent("clerk", "openai:tiny", skills=[skill], tools=[tool]), []
         for count in (1, 6):
             folder = tmp_path / f"{len(text)}-{count}"
-            audit(agent, tasks(count), conditions=["correct", "content-swap"], control=False, run=Run(folder))
+            audit(agent, tasks(count), conditions=["correct", "name-swap"], control=False, run=Run(folder))
             sizes.append(stored_bytes(folder))
         assert any(seen.text == text for episode in load_episodes(folder) for seen in episode.inputs)
         return sizes[1] - sizes[0]
