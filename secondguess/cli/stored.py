@@ -10,7 +10,9 @@ from typer import Argument
 
 from secondguess.core.errors import InputError
 
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or FOLDER@NAME for one of its results.")]
+RunFolder = Annotated[
+    Path, Argument(metavar="RUN", help="A run's folder, or FOLDER@NAME for one of its results.")
+]
 
 
 @contextmanager

@@ -49,7 +49,9 @@ class Request:
             own = {name: settings.pop(name, None) for name in ("temperature", "max_tokens")}
             model = Model(call.model_name, **own | {"settings": settings} | connection)
             if call.endpoint and not model.endpoint:
-                raise InputError(f"This call was sent to {shorten(call.endpoint, 200)}. Give the base URL to use.")
+                raise InputError(
+                    f"This call was sent to {shorten(call.endpoint, 200)}. Give the base URL to use."
+                )
         options = without_secrets(call.options or {})
         return cls(model, call.messages, call.answer_schema, call.reason, call.tools or (), options)
 

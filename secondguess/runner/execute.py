@@ -27,7 +27,9 @@ async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
     # Known from the start, so that derived work which is killed hides no result either.
     derived = getattr(inspect.signature(work).return_annotation, "derived", False)
     async with run._resources.open() as gateway:
-        session = Session(gateway, run._progress, derived=derived, task_source=getattr(plan, "task_source", None))
+        session = Session(
+            gateway, run._progress, derived=derived, task_source=getattr(plan, "task_source", None)
+        )
         if run._progress and plan is not None and hasattr(plan, "most_calls"):
             session.progress.most_calls = plan.most_calls()
         try:

@@ -25,7 +25,12 @@ class Session:
     """True in a dry run, where the answers are made up and nothing may be written."""
 
     def __init__(
-        self, gateway: Gateway, progress: bool = False, *, derived: bool = False, task_source: str | None = None
+        self,
+        gateway: Gateway,
+        progress: bool = False,
+        *,
+        derived: bool = False,
+        task_source: str | None = None,
     ) -> None:
         self.gateway = gateway
         self.ledger = Ledger()

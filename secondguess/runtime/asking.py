@@ -56,7 +56,9 @@ async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) ->
     # Some providers refuse an empty message.
     messages = [*call.messages, assistant(answers.spoken(call.text) or "(no reply)"), question(text, action)]
     asked = scope.gateway.request_of(call)
-    return await scope.call(Request(asked.model, messages, action.schema(), tools=asked.tools).with_tools_off())
+    return await scope.call(
+        Request(asked.model, messages, action.schema(), tools=asked.tools).with_tools_off()
+    )
 
 
 def _decision(call: Call, action: ActionSpace) -> Decision:

@@ -50,13 +50,20 @@ class Gateway:
         return replace(request, tools=self._tools_with_secrets.get(call.key, request.tools))
 
     async def call(
-        self, request: Request, key: str, ledger: Ledger, author: str | None = None, span: SpanId | None = None
+        self,
+        request: Request,
+        key: str,
+        ledger: Ledger,
+        author: str | None = None,
+        span: SpanId | None = None,
     ) -> tuple[Call, bool]:
         """The call with this key, and whether it was reused."""
         model = self._models[request.model.identity] = request.model
 
         async def make() -> Call:
-            return request.recorded_in(await self._pay(request, key, ledger)).replace(author=author, span=span)
+            return request.recorded_in(await self._pay(request, key, ledger)).replace(
+                author=author, span=span
+            )
 
         call, reused = await self.once(key, make)
         if call.model_name is None:

@@ -257,7 +257,9 @@ class Store:
     def task_sources(self) -> set[str | None]:
         """Where the tasks of its commands came from. None stands for a command that did not say."""
         with self._errors():
-            query = "SELECT task_source FROM commands WHERE NOT derived" if self._format > 1 else "SELECT NULL"
+            query = (
+                "SELECT task_source FROM commands WHERE NOT derived" if self._format > 1 else "SELECT NULL"
+            )
             return {source for (source,) in self._db.execute(query)}
 
     def add_episode(self, command: int, episode: Episode) -> None:

@@ -59,7 +59,9 @@ def test_a_call_that_names_no_model_needs_one():
 
 
 def test_a_record_cannot_choose_the_server_through_its_settings():
-    call = recorded(Request(Model("openai:tiny"), [])).replace(settings={"openai_api_base": "http://127.0.0.1"})
+    call = recorded(Request(Model("openai:tiny"), [])).replace(
+        settings={"openai_api_base": "http://127.0.0.1"}
+    )
     assert Request.from_call(call).model.settings == {}
 
 

@@ -99,7 +99,10 @@ def test_scores_can_be_added_to_an_earlier_command():
     (episode,), score = load_episodes("a"), Score(name="late", path="0", value=1)
     with Store(Path("a@play-1"), write=False) as reader, Store(Path("a")) as writer:
         writer.add_scores(reader.command, episode.id, [score])
-        assert [score in scores for store in (reader, writer) for _, scores in store.episodes()] == [True, False]
+        assert [score in scores for store in (reader, writer) for _, scores in store.episodes()] == [
+            True,
+            False,
+        ]
 
 
 def audited(source):

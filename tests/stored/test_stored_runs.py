@@ -84,7 +84,9 @@ def test_an_episode_is_drawn_with_its_prompt(cli):
     assert "café’s key" in tree
 
 
-@pytest.mark.parametrize(("version", "run"), [each for each in EVERY if each[1] not in ("qre", "sophistication", "training")])
+@pytest.mark.parametrize(
+    ("version", "run"), [each for each in EVERY if each[1] not in ("qre", "sophistication", "training")]
+)
 def test_the_same_command_finds_its_run_and_reuses_every_decision(monkeypatch, run):
     """Fails when a prompt, a call's key or a default folder changes, which makes users pay again."""
     folder, before = recorded("folders")[run], expected(run)
