@@ -59,7 +59,9 @@ class Store:
     """
 
     def __init__(self, folder: Path | None = None, *, write: bool = True) -> None:
-        folder, self.name = (folder, None) if write or folder is None else locate(folder)
+        self.name: str | None = None
+        if folder is not None and not write:
+            folder, self.name = locate(folder)
         self.folder = folder
         self._guard = threading.RLock()
         self._lock: FileLock | None = None
