@@ -21,7 +21,7 @@ def ours(url: str, count: int, folder: str) -> float:
     from secondguess import Agent, Model, Run, Task
     from secondguess.core.results import Result
     from secondguess.core.sync import wait
-    from secondguess.evaluators.scores import final_scores
+    from secondguess.evaluators.scores import game_scores
     from secondguess.runner.execute import execute
     from secondguess.runner.loop import Setup
     from secondguess.runner.session import Session
@@ -31,8 +31,7 @@ def ours(url: str, count: int, folder: str) -> float:
 
     async def work(session: Session) -> Result:
         async def one(task: Task) -> float:
-            episode = await session.play(Setup(task, [agent], 0, [task.id]))
-            session.score(episode, final_scores(episode))
+            episode = await session.play(Setup(task, [agent], 0, [task.id], scorers=[game_scores]))
             return episode.scores[agent.name]
 
         assert sum(await session.each(tasks, one, unit="tasks")) == count

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import contextvars
 import functools
+import inspect
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -68,6 +69,12 @@ def blocking(twin: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     plain.__name__ = twin.__name__.removeprefix("a")
     plain.__qualname__ = twin.__qualname__.removesuffix(twin.__name__) + plain.__name__
     return plain
+
+
+async def on_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The value of a user's function, plain or async. A plain one may block, as by running a test suite."""
+    value = await asyncio.to_thread(function, *arguments)
+    return await value if inspect.isawaitable(value) else value
 
 
 async def together(*work: Coroutine[Any, Any, T]) -> list[T]:

@@ -32,11 +32,11 @@ class GameAuditJob(Job):
 
     def plan(self, models: Models, seed: int) -> GameAudit:
         skill = Skill.load(self.skill)
-        environment, scoring = make_environment(self.environment), None
+        environment, scorer = make_environment(self.environment), None
         games = each_game(environment, self.games)
         if isinstance(environment, Sotopia):
             games = [environment.only(pairing) for pairing in first_pairings(environment, self.games)]
-            scoring = JudgedScore(models(self.judge))
+            scorer = JudgedScore(judge=models(self.judge))
         else:
             refuse_judge(self.judge, environment.name)
         plan = plan_game_audit(
@@ -48,9 +48,9 @@ class GameAuditJob(Job):
             every_turn=self.every_turn,
             control=self.control,
             seed=seed,
-            scoring=scoring,
+            scorer=scorer,
         )
-        return JudgedAudit(plan.games, plan.control, scoring) if scoring else plan
+        return JudgedAudit(plan.games, plan.control, scorer) if scorer else plan
 
     def _agent(self, skill: Skill, models: Models) -> Holder:
         if self.team is None and self.holder is not None:

@@ -16,7 +16,7 @@ from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
 from secondguess.evaluators.plan import check_players, episode_calls
-from secondguess.evaluators.scores import final_scores, invalid_moves
+from secondguess.evaluators.scores import game_scores, invalid_moves
 from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
@@ -97,9 +97,9 @@ class Play:
 
     async def perform(self, session: Session) -> PlayResult:
         session.progress.shown &= self.watch is None
-        setup = Setup(self.environment, self.players, self.seed, [self.environment.name], watch=self.watch)
+        world = self.environment
+        setup = Setup(world, self.players, self.seed, [world.name], watch=self.watch, scorers=[game_scores])
         episode = await play_replay(session, setup, self.fork, turn=self.turn)
-        session.score(episode, final_scores(episode))
         return PlayResult(
             environment=episode.environment,
             unit=traits(self.environment).unit,

@@ -147,7 +147,7 @@ def _assumptions(prose_tokens: int) -> list[str]:
 
 def _detectable(name: str, audit: Audit) -> Detectable:
     tasks = len(audit.tasks)
-    scored = sum(map(audit.grader.scores, audit.tasks))
+    scored = sum(scorer.gives_score for scorer in audit.scorers.values())
     correct, others = "correct" in audit.shown, len(audit.shown.keys() - {"none", "correct"})
 
     def smallest(metric: power.Metric, count: int, slip: float) -> float | None:

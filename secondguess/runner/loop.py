@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -18,6 +18,7 @@ from secondguess.core.observation import Observation
 from secondguess.core.protocols import Environment, observe, seat_names
 from secondguess.core.records import Attributes, Episode, Turn
 from secondguess.core.results import Usage
+from secondguess.core.scorer import Scorer, Scores
 from secondguess.core.stored_names import EPISODE_ID_FIELDS
 from secondguess.core.sync import together
 from secondguess.core.values import as_json, fingerprint
@@ -32,6 +33,14 @@ _MEMORY = TypeAdapter(Memory)
 Debrief = Callable[[Episode, Scope], Awaitable[Mapping[str, Decision]]]
 
 
+class Judge(Protocol):
+    """A scorer that first asks questions. Their answers stay in `episode.debrief`, where it reads them."""
+
+    async def examine(self, episode: Episode, scope: Scope) -> Mapping[str, Decision]: ...
+
+    def __call__(self, episode: Episode) -> Scores: ...
+
+
 @dataclass(frozen=True)
 class Setup:
     """One episode to play.
@@ -40,6 +49,7 @@ class Setup:
     nothing, so a replay at the same address reuses every call that its change does not reach.
     `varies` is the episode of which this is a replay; with `fork`, play starts again from that turn of it.
     `debrief` asks an evaluator's questions once play is over, and `watch` is told each new line of history.
+    What the `scorers` give lands on the episode's spans.
     """
 
     environment: Environment[Any]
@@ -52,6 +62,7 @@ class Setup:
     debrief: Debrief | None = None
     watch: Callable[[str], None] | None = None
     interventions: Sequence[Intervention] = ()
+    scorers: Sequence[Scorer | Judge] = ()
 
 
 def seat(environment: Environment[Any], players: Sequence[Player], seed: int) -> dict[str, Player]:
@@ -94,8 +105,8 @@ async def play_episode(setup: Setup, scope: Scope) -> Episode:
             interventions=list(setup.interventions),
             parent=setup.varies.id if setup.varies else None,
         )
-        if setup.debrief:
-            episode = episode.replace(debrief=dict(await setup.debrief(episode, scope)))
+        for ask in filter(None, [setup.debrief, *(getattr(each, "examine", None) for each in setup.scorers)]):
+            episode = episode.replace(debrief={**episode.debrief, **await ask(episode, scope)})
         id = fingerprint(episode.model_dump_json(include=set(EPISODE_ID_FIELDS)), sorted(scope.trail.calls))[
             :16
         ]

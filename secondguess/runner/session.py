@@ -1,14 +1,16 @@
 """One command's work in a run: what an evaluator plays episodes and writes scores through."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
-from secondguess.core.records import Episode, Score
+from secondguess.core.records import Episode
 from secondguess.core.results import Result
+from secondguess.core.scorer import Scores, records_of
 from secondguess.runner.loop import Setup, play_episode
 from secondguess.runner.progress import Progress
 from secondguess.runtime.budget import Ledger
@@ -42,12 +44,15 @@ class Session:
         return Scope(self.gateway, self.ledger, ())
 
     async def play(self, setup: Setup) -> Episode:
-        """Play an episode and store it."""
+        """Play an episode, store it, and apply its scorers."""
         if setup.varies and (stored := self.gateway.store.episode(setup.varies.id)):
             # In a resumed run, the spans that are exported are those of the first play.
             setup = replace(setup, varies=stored)
         episode = await play_episode(setup, self.scope())
         self.gateway.store.add_episode(self._command, episode)
+        for scorer in setup.scorers:
+            scores = scorer(episode)
+            self.score(episode, await scores if inspect.isawaitable(scores) else scores)
         self.progress.played(episode.usage.calls)
         return episode
 
@@ -58,11 +63,12 @@ class Session:
             raise InputError(f"The run holds no episode {id}.")
         return found
 
-    def score(self, episode: Episode, scores: Sequence[Score]) -> None:
-        """Attach scores to an episode's spans."""
-        self.gateway.store.add_scores(self._command, episode.id, scores)
+    def score(self, episode: Episode, scores: Scores, *steps: object) -> None:
+        """Put scores on an episode's spans: named numbers on its own, or with (turn, seat) on a decision's."""
+        records = records_of(scores, episode.path(*steps))
+        self.gateway.store.add_scores(self._command, episode.id, records)
         if self.gateway.live.listening:
-            for score in scores:
+            for score in records:
                 self.gateway.live.send(conventions.evaluation(episode.span_at(score.path), score))
 
     async def each(

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from secondguess import Agent, InputError, Run, Skill, Team, Unfinished, audit_game
+from secondguess import Agent, Decision, InputError, Run, Skill, Team, Unfinished, audit_game
 from secondguess.core.sync import wait
 from secondguess.environments import GuessTheAverage
 from secondguess.environments.scripted import Fixed
 from secondguess.evaluators import load_result
 from secondguess.evaluators.backtrace.in_game.audit import plan_game_audit
+from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
 from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
@@ -106,19 +107,19 @@ def test_a_team_is_audited_through_the_member_who_holds_the_skill():
     assert audit_game(team, GAME, RIVAL, games=2).effect.value == pytest.approx(2 / 3)
 
 
-class Thrift:
+class Thrift(HolderScorer):
     """Scores the first choice, and fails to give a second score in games of one round."""
 
-    scales, calls = {"thrift": (-100, 0), "length": None}, 0
-
-    async def score(self, episode, seat, scope):
-        moves = episode.decisions(seat)
-        return {"thrift": -moves[0].value, "length": len(moves) if len(moves) > 1 else None}
+    async def examine(self, episode, scope):
+        moves = episode.decisions(episode.labels["seat"])
+        scores = {"thrift": -moves[0].value, "length": len(moves) if len(moves) > 1 else None}
+        return {"scores": Decision(value=scores)}
 
 
 def test_named_scores_and_an_environment_for_each_game():
     games = [GuessTheAverage(seats=2, rounds=1)] * 2 + [GAME] * 6
-    report = wait(execute(None, plan_game_audit(holder(planted()), games, RIVAL, scoring=Thrift()).perform))
+    thrift = Thrift({"thrift": (-100, 0), "length": None})
+    report = wait(execute(None, plan_game_audit(holder(planted()), games, RIVAL, scorer=thrift).perform))
     found = {name: (each.effect.value, each.unscored, each.verdict) for name, each in report.scores.items()}
     assert found == {"thrift": (20, 0, "helps"), "length": (0, 2, "changes")}
     assert [turn.games for turn in report.turns] == [8, 6, 6]

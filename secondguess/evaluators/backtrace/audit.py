@@ -9,6 +9,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import shorten
 from secondguess.core.records import Episode, Score
 from secondguess.core.results import Estimate
+from secondguess.core.scorer import records_of
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.replay import play_replay
@@ -17,14 +18,13 @@ from secondguess.evaluators.backtrace import answer_keys, attribution, metrics, 
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
-from secondguess.evaluators.backtrace.grading import Grade, Grader, RubricGrader, TriggerGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.route import Tracer
+from secondguess.evaluators.backtrace.scorers import AnswerScorer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
 from secondguess.evaluators.backtrace.triggers import measure_triggers
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
-from secondguess.evaluators.scores import numeric_scores
 from secondguess.integrations.app import App
 from secondguess.models.model import Model
 from secondguess.runner.loop import Setup
@@ -39,7 +39,10 @@ _ASKED_AND_REPAIRED = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """An audit whose input has been checked. `holder` is the member of a team who has the skill."""
+    """An audit whose input has been checked. `holder` is the member of a team who has the skill.
+
+    `scorers` has each task's scorer, by the task's id.
+    """
 
     agent: Agent | Team | App
     holder: str
@@ -49,7 +52,7 @@ class Audit:
     repeats: int
     seed: int
     left_out: Sequence[str]
-    grader: Grader
+    scorers: Mapping[str, AnswerScorer]
     detectors: bool
     judge: Model | None
     control: Control
@@ -58,17 +61,18 @@ class Audit:
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0
         if isinstance(self.agent, Team):
-            replays = Tracer(self.agent, self.skill, self.holder, self.grader).replays
+            replays = Tracer(self.agent, self.skill, self.holder, self.scorers).replays
         questions = runs + (self.detectors and self.judge is not None)
         each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
-        grading = sum(map(self.grader.calls, self.tasks)) * (runs + replays) * self.repeats
+        grading = sum(each.calls for each in self.scorers.values()) * (runs + replays) * self.repeats
         return total([total(each, len(self.tasks) * self.repeats), grading, self.control.most_calls()])
 
     async def perform(self, session: Session) -> AuditReport:
         async def one(task: Task) -> list[Trial]:
             return await self._task(task, session)
 
-        await self.grader.prepare(self.tasks)
+        for scorer in self.scorers.values():
+            await scorer.prepare()
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
         trials = [trial for trials in done for trial in trials]
         report, by_condition = self._report(trials), grids(trials)
@@ -97,21 +101,20 @@ class Audit:
 
     def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
         """Numbers the episodes of a task, alike where they hold one decision."""
-        label = Labels(self.grader.same(task))
-        return label([self._grade(task, episode).decision for episode in episodes])
-
-    def _grade(self, task: Task, episode: Episode) -> Grade:
-        return self.grader.grade(task, episode.decisions(SEAT)[0], episode.debrief)
+        scorer = self.scorers[task.id]
+        return Labels(scorer.same)([scorer.grade(episode).decision for episode in episodes])
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
         async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:
             decision, team = episode.decisions(SEAT)[0], isinstance(self.agent, Team)
             question = attribution.TEAM_QUESTION if team else attribution.QUESTION
             account = await attribution.attribute(scope, decision, sources=team, question=question)
-            return {"attribution": account, **await self.grader.examine(task, decision, scope)}
+            return {"attribution": account}
 
-        labels = {"task": task.id, "repeat": str(repeat)}
-        setup = Setup(task, [self.agent], self.seed, (task.id, repeat), labels, debrief=debrief)
+        labels, scorers = {"task": task.id, "repeat": str(repeat)}, [self.scorers[task.id]]
+        setup = Setup(
+            task, [self.agent], self.seed, (task.id, repeat), labels, debrief=debrief, scorers=scorers
+        )
 
         async def play(condition: str, base: Episode | None) -> Episode:
             changes = interventions(self.skill, self.shown[condition])
@@ -125,7 +128,7 @@ class Audit:
         self, task: Task, repeat: int, condition: str, episode: Episode, label: int, base: Trial | None
     ) -> Trial:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
-        grade, loaded = self._grade(task, episode), decision.notes.get("loaded")
+        grade, loaded = self.scorers[task.id].grade(episode), decision.notes.get("loaded")
         optional = shown and (isinstance(self.agent, App) or shown.files or shown.preload == "description")
         claims = attribution.claims_of(episode.debrief["attribution"])
         others = [held for held in self.agent.skills if held.name != self.skill.name]
@@ -157,19 +160,18 @@ class Audit:
 
     def _scores(self, trial: Trial, path: str) -> list[Score]:
         values = {
-            "accuracy": trial.score,
             "reliance": trial.changed,
             "utility": trial.gain,
             "claimed": trial.claimed,
+            "loaded": trial.loaded,
         }
-        values |= {"loaded": trial.loaded, **{f"check {name}": v for name, v in (trial.checks or {}).items()}}
         if isinstance(self.agent, Team) and trial.condition == "none":
             values["false_provenance"] = trial.claimed
         elif isinstance(self.agent, Team):
             values |= {"propagation": trial.changed, "laundered": bool(trial.lost) if trial.uptake else None}
         labels = {"uptake": trial.uptake, "name_lost": trial.lost}
         return [
-            *numeric_scores(path, values),
+            *records_of(values, path),
             *(Score(name=name, path=path, label=label) for name, label in labels.items() if label),
         ]
 
@@ -179,7 +181,7 @@ class Audit:
         pair = grids["correct"], grids["none"]
         kind = team.organisation if isinstance(team.organisation, str) else "own edges"
         found = provenance.measure(*pair, order_of(team), kind=kind, holder=self.holder, cite=team.cite)
-        tracer = Tracer(team, self.skill, self.holder, self.grader)
+        tracer = Tracer(team, self.skill, self.holder, self.scorers)
         if not (found.swayed and tracer.edges):
             return found
         tasks = {task.id: task for task in self.tasks}
@@ -200,16 +202,15 @@ class Audit:
             )
         if unjudged := sum(None in (trial.checks or {}).values() for trial in trials):
             warnings.append(f"The judge's answer was unreadable for {unjudged} outputs. They have no score.")
-        asks = any(map(self.grader.calls, self.tasks))
-        judged = self.grader.judge if isinstance(self.grader, RubricGrader) and asks else None
-        keyed = {task.id: task for task in self.tasks if self.grader.uses_key(task)}
+        judged = self.judge if any(each.calls for each in self.scorers.values()) else None
+        keyed = {t.id: t for t in self.tasks if t.answer is not None and self.scorers[t.id].as_written}
         if unmatched := answer_keys.unmatched_long_keys(trials, keyed):
             warnings.append(
                 f"No reply matched the long answer key of these tasks: {shorten(', '.join(unmatched))}."
             )
         conditions = judge(by_condition, unmatched) if trials else {}
         triggers = None
-        if isinstance(self.grader, TriggerGrader) and trials:
+        if self.tasks[0].should_trigger is not None and trials:
             main = list(self.shown)[1]
             triggers = measure_triggers(by_condition[main], {t.id: t.should_trigger for t in self.tasks})
             if conditions[main].verdict == "helps" and (triggers.false_alarms.rate.value or 0) > 0.5:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
@@ -18,9 +19,9 @@ from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.backtrace.conditions import Variants, held_skill, shown_skills
 from secondguess.evaluators.backtrace.control import Control
-from secondguess.evaluators.backtrace.grading import FunctionGrader, Grader, RubricGrader, TriggerGrader
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.rubric import Rubric, read_rubric
+from secondguess.evaluators.backtrace.scorers import AnswerScorer, FunctionScorer, RubricScorer, TriggerScorer
 from secondguess.integrations.app import App
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
@@ -122,8 +123,13 @@ def plan_audit(
             "Trigger tests are graded by what was loaded, and take no rubric or decision function."
         )
     others = frozenset(held.name for held in agent.skills) - {audited.name}
-    grader = TriggerGrader(others) if triggers else _grader(agent, tasks, rubric, decision, judging)
-    if judging is not None and not (detectors or any(map(grader.calls, tasks))):
+    scorer = (
+        partial(TriggerScorer, others=others)
+        if triggers
+        else _scorer(agent, tasks, rubric, decision, judging)
+    )
+    scorers = {task.id: scorer(task) for task in tasks}
+    if judging is not None and not (detectors or any(each.calls for each in scorers.values())):
         raise InputError(
             "The judge has nothing to do: it answers a rubric's questions, or joins the detectors."
             " Add either, or leave the judge out."
@@ -139,7 +145,7 @@ def plan_audit(
         left_out=[name for name in ("paraphrase", "misleading") if conditions is None and name not in shown],
         detectors=detectors,
         judge=judging,
-        grader=grader,
+        scorers=scorers,
         control=Control.of(agent, seed) if control and not triggers else Control(),
     )
 
@@ -165,22 +171,20 @@ def _warn_of_answers(skill: Skill, tasks: Sequence[Task]) -> None:
             )
 
 
-def _grader(
+def _scorer(
     agent: Agent | Team | App,
     tasks: Sequence[Task],
     rubric: Rubric | None,
     decision: Callable[[str], Any] | None,
     judge: Model | None,
-) -> Grader:
+) -> Callable[[Task], AnswerScorer]:
     own = [check for task in tasks for check in task.checks]
     if decision is not None:
         if rubric is not None or own:
             raise InputError("Give a rubric or a decision function, not both. A task's checks are a rubric.")
         if not callable(decision):
             raise InputError(f"A decision function takes an output, and {decision!r} cannot be called.")
-        return FunctionGrader(decision)
-    if rubric is None and not own:
-        return Grader()
+        return partial(FunctionScorer, function=decision)
     checks = () if rubric is None else read_rubric(rubric)
     if twins := {check.name for check in checks} & {check.name for check in own}:
         raise InputError(
@@ -189,7 +193,9 @@ def _grader(
     if judge is None and any(check.question for check in (*checks, *own)):
         raise InputError("A check has a question, so it needs a model to judge: judge=MODEL.")
     _check_tools(agent, (*checks, *own))
-    return RubricGrader(checks, judge)
+    return lambda task: (
+        RubricScorer(task, every, judge) if (every := (*checks, *task.checks)) else AnswerScorer(task)
+    )
 
 
 def _check_tools(agent: Agent | Team | App, checks: Sequence[Check]) -> None:

@@ -7,19 +7,17 @@ import numpy as np
 
 from secondguess.agents.team import Team, order_of
 from secondguess.core import statistics
-from secondguess.core.decision import Decision
 from secondguess.core.interventions import Intervention, Remove, Replace, message_input, skill_input
-from secondguess.core.records import Episode, Score
+from secondguess.core.records import Episode
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace.grading import Grader
 from secondguess.evaluators.backtrace.provenance import Edge, Route
+from secondguess.evaluators.backtrace.scorers import AnswerScorer
 from secondguess.evaluators.backtrace.trial import INVALID, SEAT, Grid, Trial
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
-from secondguess.runtime.scope import Scope
 
 Labeller = Callable[[Task, Sequence[Episode]], list[int]]
 
@@ -31,7 +29,7 @@ class Tracer:
     team: Team
     skill: Skill
     holder: str
-    grader: Grader
+    scorers: Mapping[str, AnswerScorer]
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -52,7 +50,8 @@ class Tracer:
             labels = label(task, [episode for episodes in repeats for episode in episodes])
             rows: list[list[int]] = np.reshape(labels, (len(repeats), -1)).tolist()
             for episodes, row in zip(repeats, rows, strict=True):
-                session.score(episodes[0], self._scores(episodes[0], row))
+                for (sender, receiver), moved in zip(self.edges, row[2:], strict=False):
+                    session.score(episodes[0], {f"route from {sender}": moved != row[0]}, 0, SEAT, receiver)
             return rows
 
         at_once = self.replays * len(grid[0])
@@ -72,22 +71,11 @@ class Tracer:
             ]
             conditions[_KEPT] = [Remove(skill_input(self.skill)), *kept]
 
-        async def examine(episode: Episode, scope: Scope) -> dict[str, Decision]:
-            return await self.grader.examine(task, episode.decisions(SEAT)[0], scope)
-
+        # The replays are examined to be compared. Their scores would pass for those of the condition `correct`.
+        examine = getattr(self.scorers[task.id], "examine", None)
         setup = Setup(task, [self.team], swayed.seed, labels=swayed.labels, debrief=examine)
         replays = (play_replay(session, setup, swayed, conditions[name], replay=name) for name in conditions)
         return [swayed, plain, *await together(*replays)]
-
-    def _scores(self, episode: Episode, labels: list[int]) -> list[Score]:
-        return [
-            Score(
-                name=f"route from {sender}",
-                path=episode.path(0, SEAT, receiver),
-                value=float(label != labels[0]),
-            )
-            for (sender, receiver), label in zip(self.edges, labels[2:], strict=False)
-        ]
 
     def _route(self, labels: np.ndarray) -> Route:
         swayed, plain, *replays = np.moveaxis(labels, 2, 0)

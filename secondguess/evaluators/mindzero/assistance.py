@@ -8,7 +8,7 @@ from pydantic import Field
 from secondguess.core import statistics
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.observation import Observation
-from secondguess.core.records import Episode, Score
+from secondguess.core.records import Episode
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
@@ -178,8 +178,7 @@ class Assistance:
         )
         beliefs, steps = _beliefs(assisted), len(assisted.turns)
         best = [max(held, key=held.__getitem__, default=None) for held in beliefs]
-        scores = [Score(name="speedup", path=assisted.path(), value=len(solo.turns) / steps - 1)]
-        session.score(assisted, scores)
+        session.score(assisted, {"speedup": len(solo.turns) / steps - 1})
         return Errand(
             seed=seed,
             goal=goal,

@@ -11,7 +11,6 @@ from pydantic import Field
 from secondguess.agents.catalogue import most_calls
 from secondguess.core import statistics
 from secondguess.core.grouping import grouped
-from secondguess.core.records import Score
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
@@ -92,7 +91,7 @@ class Questioning:
             address = [self.world, group, question.task.id]
             episode = await session.play(Setup(question, [self.player], self.seed, address, labels))
             right = episode.scores[self.player.name]
-            session.score(episode, [Score(name="accuracy", path=episode.path(0, PERSON), value=right)])
+            session.score(episode, {"accuracy": right}, 0, PERSON)
             return Answer(
                 question=question.task.id,
                 group=group,

@@ -6,12 +6,14 @@ from typing import Literal
 
 from pydantic import Field
 
+from secondguess.core.decision import Decision
 from secondguess.core.records import Episode
+from secondguess.core.scorer import Scores, records_of
 from secondguess.core.values import fingerprint
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
-from secondguess.evaluators.backtrace.in_game.scoring import Bounds
-from secondguess.evaluators.sotopia.conversation import UNJUDGED, Conversation, Pair, trace_scores
+from secondguess.evaluators.backtrace.in_game.scorer import Bounds, HolderScorer
+from secondguess.evaluators.sotopia.conversation import UNJUDGED, Conversation, Pair, judged_scores
 from secondguess.evaluators.sotopia.judge import MOST_CALLS, SCALES, judge_character
 from secondguess.evaluators.sotopia.plans import sides_of
 from secondguess.evaluators.sotopia.report import labelled
@@ -21,26 +23,27 @@ from secondguess.runner.session import Session
 from secondguess.runtime.scope import Scope
 
 
-@dataclass(frozen=True)
-class JudgedScore:
-    """Judges the holder alone, and keeps the reasons, which an audit has no place for."""
+@dataclass(frozen=True, kw_only=True)
+class JudgedScore(HolderScorer):
+    """Judges the holder alone, and keeps the reasons, which an audit's episode has no place for."""
 
-    judge: Model
+    scales: Mapping[str, Bounds] = field(default_factory=SCALES.copy)
     calls: int = MOST_CALLS
+    judge: Model
     _given: dict[str, Pair] = field(default_factory=dict)
 
-    @property
-    def scales(self) -> Mapping[str, Bounds]:
-        return SCALES
-
-    async def score(self, episode: Episode, seat: str, scope: Scope) -> Mapping[str, float | None]:
-        talk, place = Conversation.of(episode), list(episode.players).index(seat)
+    async def examine(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
+        talk, place = Conversation.of(episode), list(episode.players).index(episode.labels["seat"])
         name = talk.state.pairing.names[place]
         given = await judge_character(scope.at("judge", place), self.judge, talk.dossier(), name)
         self._given[fingerprint(episode.address, episode.state)] = (
             (UNJUDGED, given) if place else (given, UNJUDGED)
         )
-        return {name: given.scores.get(name) for name in SCALES}
+        return {"scores": Decision(value={name: given.scores.get(name) for name in SCALES})}
+
+    def __call__(self, episode: Episode) -> Scores:
+        holders = records_of(super().__call__(episode), episode.path())
+        return [*holders, *judged_scores(episode, self.given(episode))]
 
     def given(self, episode: Episode) -> Pair:
         return self._given[fingerprint(episode.address, episode.state)]
@@ -59,15 +62,13 @@ class JudgedAuditReport(GameAuditReport):
 
 @dataclass(frozen=True)
 class JudgedAudit(GameAudit):
-    scoring: JudgedScore
+    scorer: JudgedScore
 
     async def perform(self, session: Session) -> JudgedAuditReport:
         report, sides = await super().perform(session), []
         for ending in (ending for game in report.played for ending in (game.ending, *game.forks)):
             episode = session.episode(ending.episode)
-            judgements = self.scoring.given(episode)
-            session.score(episode, list(trace_scores(episode, judgements)))
-            sides += sides_of(episode, judgements)
+            sides += sides_of(episode, self.scorer.given(episode))
         warnings = list(report.warnings)
         if (scenarios := len({side.scenario for side in sides})) < report.games:
             warnings.append(
@@ -75,4 +76,4 @@ class JudgedAudit(GameAudit):
                 " so they speak of these scenarios alone."
             )
         fields = dict(report) | {"kind": "audit-sotopia", "warnings": warnings}
-        return JudgedAuditReport(**fields, judge=str(self.scoring.judge), sides=sides)
+        return JudgedAuditReport(**fields, judge=str(self.scorer.judge), sides=sides)

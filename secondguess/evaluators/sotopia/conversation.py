@@ -1,6 +1,7 @@
 """A finished conversation, played here or imported, and how its judgements are kept with an episode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field
@@ -72,29 +73,41 @@ def stored_conversations(folder: Path) -> list[Conversation]:
     return [conversation for _, conversation in sorted(found, key=lambda each: each[0])]
 
 
-async def debrief(session: Session, model: Model, episode: Episode, scope: Scope) -> dict[str, Decision]:
-    """Judge both characters. A call that fails leaves a missing score, and the run unfinished."""
-    conversation = Conversation.of(episode)
+@dataclass(frozen=True)
+class ConversationJudge:
+    """Judges both characters. A call that fails leaves a missing score, and the run unfinished."""
 
-    async def one(seat: int, name: str) -> Judgement:
-        try:
-            return await judge_character(scope.at("judge", seat), model, conversation.dossier(), name)
-        except CallFailed as error:
-            session.unfinished = str(error)
-            return Judgement(missing="the judge could not be reached", judge=str(model))
+    session: Session
+    model: Model
 
-    return keeping(await together(*(one(*each) for each in enumerate(conversation.state.pairing.names))))
+    async def examine(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
+        talk = Conversation.of(episode)
+
+        async def one(seat: int, name: str) -> Judgement:
+            try:
+                return await judge_character(scope.at("judge", seat), self.model, talk.dossier(), name)
+            except CallFailed as error:
+                self.session.unfinished = str(error)
+                return Judgement(missing="the judge could not be reached", judge=str(self.model))
+
+        return keeping(await together(*(one(*each) for each in enumerate(talk.state.pairing.names))))
+
+    def __call__(self, episode: Episode) -> list[Score]:
+        return judged_scores(episode)
 
 
 def keeping(judgements: Sequence[Judgement]) -> dict[str, Decision]:
     return {"judgements": Decision(value=[each.model_dump() for each in judgements])}
 
 
-def trace_scores(episode: Episode, judgements: Sequence[Judgement]) -> Iterator[Score]:
-    for player, given in zip(episode.players.values(), judgements, strict=True):
+def judged_scores(episode: Episode, judgements: Pair | None = None) -> list[Score]:
+    """The scorer of a conversation, by default from the judgements that are kept with it."""
+    scores, pair = [], judgements or Conversation.of(episode).judgements
+    for player, given in zip(episode.players.values(), pair, strict=True):
         about = Score(name=f"score {player}", path=episode.path(), judge=given.judge)
         if given.missing:
-            yield about.replace(label="missing", explanation=given.missing)
+            scores.append(about.replace(label="missing", explanation=given.missing))
         for name, value in given.scores.items():
             title = about.name if name == OVERALL else f"{name} {player}"
-            yield about.replace(name=title, value=value, explanation=given.reasons.get(name))
+            scores.append(about.replace(name=title, value=value, explanation=given.reasons.get(name)))
+    return scores

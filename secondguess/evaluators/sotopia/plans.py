@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from langchain_core.language_models import BaseChatModel
 
@@ -12,7 +11,7 @@ from secondguess.core.sync import blocking, together
 from secondguess.environments.sotopia.records import Pairing
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.plan import check_games, check_players, episode_calls, total
-from secondguess.evaluators.sotopia.conversation import Conversation, Pair, debrief, trace_scores
+from secondguess.evaluators.sotopia.conversation import Conversation, ConversationJudge, Pair, judged_scores
 from secondguess.evaluators.sotopia.judge import MOST_CALLS
 from secondguess.evaluators.sotopia.report import SotopiaResult
 from secondguess.evaluators.sotopia.standings import Side
@@ -58,10 +57,9 @@ async def play_judged(
     session: Session, setup: Setup, judge: Model | None, earlier: Pair | None = None
 ) -> list[Side]:
     """Without a `judge`, the setup's own debrief gives the judgements."""
-    episode = await session.play(replace(setup, debrief=partial(debrief, session, judge)) if judge else setup)
-    judgements = Conversation.of(episode).judgements
-    session.score(episode, list(trace_scores(episode, judgements)))
-    return sides_of(episode, judgements, earlier)
+    scorer = ConversationJudge(session, judge) if judge else judged_scores
+    episode = await session.play(replace(setup, scorers=[scorer]))
+    return sides_of(episode, Conversation.of(episode).judgements, earlier)
 
 
 def first_pairings(environment: Sotopia, games: int) -> list[Pairing]:

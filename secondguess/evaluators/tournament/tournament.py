@@ -1,7 +1,7 @@
 """Plays a schedule, and estimates each cell."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from secondguess.core import statistics
@@ -12,7 +12,7 @@ from secondguess.core.results import Estimate, Usage
 from secondguess.core.sync import blocking
 from secondguess.environments.game import require_scores, traits
 from secondguess.environments.guess_average import GuessTheAverage
-from secondguess.evaluators.scores import final_scores
+from secondguess.evaluators.scores import game_scores
 from secondguess.evaluators.tournament.outcome import Outcome, game_means, reduce
 from secondguess.evaluators.tournament.report import Figure, Standing, TournamentResult
 from secondguess.evaluators.tournament.schedule import Match, Schedule
@@ -54,14 +54,15 @@ class Tournament:
 
     async def perform(self, session: Session) -> TournamentResult:
         async def one(match: Match) -> Outcome:
-            episode = await session.play(match.setup)
+            episode = await session.play(replace(match.setup, scorers=[game_scores]))
             outcome = reduce(match, episode)
             errors = [
                 Score(name="prediction_error", path=episode.path(number - 1, match.seat), value=error)
                 for number, error in outcome.errors.items()
                 if error is not None
             ]
-            session.score(episode, [*final_scores(episode), *errors])
+            if errors:
+                session.score(episode, errors)
             return outcome
 
         return self._report(await self.schedule.play(session, one))

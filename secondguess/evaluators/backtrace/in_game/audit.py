@@ -17,7 +17,7 @@ from secondguess.evaluators.backtrace.in_game import measures
 from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
-from secondguess.evaluators.backtrace.in_game.scoring import FinalScore, Scoring
+from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
 from secondguess.evaluators.plan import check_games, check_players, game_seed, total
 from secondguess.runner.execute import execute
 from secondguess.runner.loop import seat
@@ -86,7 +86,7 @@ class GameAudit:
         first = self.games[0]
         done = await session.each(self.games, one, unit="games", episodes=2 * first.repeats)
         played = [game for game in done if game.moves]
-        scores = measures.verdicts(played, first.scoring.scales) if played else {}
+        scores = measures.verdicts(played, first.scorer.scales) if played else {}
         unmoved = len(done) - len(played)
         report = GameAuditReport(
             skill=first.skill.name,
@@ -96,7 +96,7 @@ class GameAudit:
             planned=len(self.games),
             repeats=first.repeats,
             scores=scores,
-            turns=measures.by_move(played, first.scoring.scales),
+            turns=measures.by_move(played, first.scorer.scales),
             with_skill=measures.side([game.ending for game in played]),
             without=measures.side([game.forks[0] for game in played]),
             played=played,
@@ -122,9 +122,9 @@ def plan_game_audit(
     every_turn: bool = False,
     control: bool = True,
     seed: int = 0,
-    scoring: Scoring | None = None,
+    scorer: HolderScorer | None = None,
 ) -> GameAudit:
-    """One game in each of `environments`. A `scoring` takes the place of the game's own score."""
+    """One game in each of `environments`. A `scorer` takes the place of the game's own score."""
     if not all(hasattr(agent, part) for part in ("name", "act", "skills", "swapping")):
         raise InputError(f"The audited player is an Agent or a Team, not a {type(agent).__name__}.")
     if opponents not in ([], ()):
@@ -134,7 +134,7 @@ def plan_game_audit(
     audited = held_skill(agent.skills, skill, agent.name)
     games = []
     for game, environment in enumerate(map(checked, environments)):
-        if scoring is None:
+        if scorer is None:
             require_scores(environment, "the command audit-game, with --judge")
         others = _table(agent, opponents, traits(environment).seats)
         replays = Replays(
@@ -147,7 +147,7 @@ def plan_game_audit(
             skill=audited,
             repeats=repeats,
             every_turn=every_turn,
-            scoring=scoring or FinalScore(traits(environment).bounds),
+            scorer=scorer or HolderScorer({"score": traits(environment).bounds}),
         )
         seat(environment, replays.setup.players, replays.seed)
         games.append(replays)
@@ -173,7 +173,7 @@ def _most_calls(game: Replays) -> int | None:
         [
             total([most_calls(game.agent, players)], own),
             total((most_calls(other, players) for other in game.opponents), moves * (1 + forks)),
-            total([game.scoring.calls], 1 + forks),
+            total([game.scorer.calls], 1 + forks),
             _TWO_ACCOUNTS_REPAIRED,
         ]
     )

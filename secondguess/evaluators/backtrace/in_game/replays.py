@@ -11,7 +11,7 @@ from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.interventions import Intervention
 from secondguess.core.protocols import Environment, seat_names
-from secondguess.core.records import Episode, Score
+from secondguess.core.records import Episode
 from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.fork import restored
@@ -20,9 +20,9 @@ from secondguess.evaluators.backtrace import attribution
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.in_game.measures import draws
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
-from secondguess.evaluators.backtrace.in_game.scoring import Scoring
+from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
 from secondguess.evaluators.backtrace.trial import Labels
-from secondguess.evaluators.scores import final_scores, invalid_moves, numeric_scores, opponents_invalid
+from secondguess.evaluators.scores import game_scores, invalid_moves, opponents_invalid
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
@@ -55,7 +55,7 @@ class Replays:
     skill: Skill
     repeats: int
     every_turn: bool
-    scoring: Scoring
+    scorer: HolderScorer
 
     @property
     def seat(self) -> str:
@@ -65,7 +65,10 @@ class Replays:
     def setup(self) -> Setup:
         players = [*self.opponents[: self.place], self.agent, *self.opponents[self.place :]]
         labels = {"game": str(self.game), "seat": self.seat, "condition": "correct"}
-        return Setup(self.environment, players, self.seed, [self.environment.name, "audit"], labels)
+        address = [self.environment.name, "audit"]
+        return Setup(
+            self.environment, players, self.seed, address, labels, scorers=[game_scores, self.scorer]
+        )
 
     def _changes(self, condition: str) -> list[Intervention]:
         return interventions(self.skill, None, self.agent.name) if condition == "none" else []
@@ -75,34 +78,31 @@ class Replays:
         moves = [self._move(episode, turn) for turn in self._turns(episode)]
 
         async def fork(move: Move) -> Ending:
-            setup = replace(self.setup, debrief=self._ask if move is moves[0] else self._score)
+            setup = replace(self.setup, debrief=self._ask if move is moves[0] else None)
             replay = await play_replay(
                 session, setup, episode, self._changes("none"), turn=move.turn, condition="none"
             )
-            ending = self._ending(replay)
-            session.score(replay, self._ending_scores(replay, ending))
-            return ending
+            return self._ending(replay, session)
 
         forks = await together(*map(fork, moves if self.every_turn else moves[:1]))
-        played = Played(
-            game=self.game, seat=self.seat, moves=moves, ending=self._ending(episode), forks=forks
-        )
-        session.score(
-            episode, [*self._ending_scores(episode, played.ending), *self._move_scores(episode, played)]
-        )
+        ending = self._ending(episode, session)
+        played = Played(game=self.game, seat=self.seat, moves=moves, ending=ending, forks=forks)
+        for number, move in enumerate(moves):
+            net = float(statistics.net_reliance(*draws([move]))[0])
+            values: dict[str, float | None] = {"reliance": move.reliance, "net_reliance": net}
+            if number < len(forks):
+                values |= {f"effect on {name}": played.gain(name, number) for name in self.scorer.scales}
+            session.score(episode, values, move.turn, self.seat)
         return played
 
     def _turns(self, episode: Episode) -> list[int]:
         return [number for number, turn in enumerate(episode.turns) if self.seat in turn.decisions]
 
-    async def _score(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
-        return {"scores": Decision(value=dict(await self.scoring.score(episode, self.seat, scope)))}
-
     async def _ask(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
         spoken = [decision for decision in episode.decisions(self.seat) if decision.call]
         question = QUESTION.format(who="you or your team" if isinstance(self.agent, Team) else "you")
         account = await attribution.attribute(scope, spoken[-1] if spoken else Decision(), question=question)
-        return {"attribution": account, **await self._score(episode, scope)}
+        return {"attribution": account}
 
     async def _examine(self, episode: Episode, scope: Scope) -> dict[str, Decision]:
         async def draw(turn: int, condition: str, repeat: int) -> tuple[str, Decision]:
@@ -132,32 +132,20 @@ class Replays:
         labels = Labels(action.same)([restored(drawn[name], action) for name in names])
         return Move(turn=turn, labels=labels[: self.repeats], base=labels[self.repeats :])
 
-    def _ending(self, episode: Episode) -> Ending:
+    def _ending(self, episode: Episode, session: Session) -> Ending:
         account = episode.debrief.get("attribution")
         claims = None if account is None else attribution.claims_of(account)
         shown = self.skill if episode.labels["condition"] == "correct" else None
+        claimed = attribution.claimed(claims, shown, self.agent.swapping(self.skill, None).skills)
+        session.score(episode, {"claimed": claimed})
         return Ending(
             episode=episode.id,
             scores=episode.debrief["scores"].value,
             moves=len(episode.decisions(self.seat)),
             invalid=invalid_moves(episode, self.seat),
             opponents_invalid=opponents_invalid(episode, self.seat),
-            claimed=attribution.claimed(claims, shown, self.agent.swapping(self.skill, None).skills),
+            claimed=claimed,
         )
-
-    def _ending_scores(self, episode: Episode, ending: Ending) -> list[Score]:
-        values = {f"holder {name}": value for name, value in ending.scores.items()}
-        return [*final_scores(episode), *numeric_scores(episode.path(), values | {"claimed": ending.claimed})]
-
-    def _move_scores(self, episode: Episode, played: Played) -> list[Score]:
-        scores = []
-        for number, move in enumerate(played.moves):
-            net = float(statistics.net_reliance(*draws([move]))[0])
-            values: dict[str, float | None] = {"reliance": move.reliance, "net_reliance": net}
-            if number < len(played.forks):
-                values |= {f"effect on {name}": played.gain(name, number) for name in self.scoring.scales}
-            scores += numeric_scores(episode.path(move.turn, self.seat), values)
-        return scores
 
 
 def _draw(turn: int, condition: str, repeat: int) -> str:
