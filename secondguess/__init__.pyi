@@ -14,8 +14,10 @@ from .core.observation import Observation as Observation
 from .core.protocols import Environment as Environment
 from .core.records import Call as Call
 from .core.records import Episode as Episode
+from .core.records import Score as Score
 from .core.results import Estimate as Estimate
 from .core.results import Result as Result
+from .core.scorer import Scorer as Scorer
 from .core.skill import Skill as Skill
 from .counterfactual.replay import ReplayResult as ReplayResult
 from .counterfactual.replay import areplay as areplay
@@ -33,5 +35,8 @@ from .evaluators.tournament.tournament import atournament as atournament
 from .evaluators.tournament.tournament import tournament as tournament
 from .integrations.app import App as App
 from .models.model import Model as Model
+from .reports.export import export as export
+from .reports.export import write_report as write_report
 from .runtime.player import Player as Player
 from .runtime.run import Run as Run
+from .training.entry import train_proposer as train_proposer

@@ -32,8 +32,7 @@ def train(
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
     """Train a proposer of hypotheses with no labels. Its folder then serves as --proposer DIR."""
-    from secondguess.training import entry
-    from secondguess.training.plan import TrainingPlan
+    from secondguess.training.entry import train_proposer
 
     words = [
         world,
@@ -43,9 +42,6 @@ def train(
         f"seed-{seed}" if seed else "",
     ]
     folder = RunFlags(out=out).folder("train", *words)
-    unchecked: Any = ablation
-    learnt: Any = task
-    present(
-        entry.train(TrainingPlan(world, folder, proposer, unchecked, steps, minutes, seed, learnt), say), json
-    )
+    options: dict[str, Any] = {"ablation": ablation, "task": task, "steps": steps, "minutes": minutes}
+    present(train_proposer(world, out=folder, proposer=proposer, seed=seed, log=say, **options), json)
     say(f"\nThe proposer is in {folder}.")

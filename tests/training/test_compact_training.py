@@ -1,7 +1,6 @@
 import asyncio
 import json
 import math
-from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +15,7 @@ from secondguess.graphs.mindzero.loading import load_proposer
 from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models.compact import CompactNetwork, chances
 from secondguess.training import compact
-from secondguess.training.entry import train
+from secondguess.training.entry import train_proposer
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import held_out
 
@@ -34,7 +33,7 @@ def small(monkeypatch):
 
 
 def trained(folder, steps=1, **settings):
-    return train(TrainingPlan("grid-world", folder, steps=steps, **settings))
+    return train_proposer("grid-world", out=folder, steps=steps, **settings)
 
 
 def weights(folder):
@@ -171,7 +170,7 @@ def test_a_bad_folder_is_refused(tmp_path):
 )
 def test_bad_settings_are_refused(tmp_path, settings, cause):
     with pytest.raises(InputError, match=cause):
-        train(TrainingPlan(**{"world": "grid-world", "out": Path(tmp_path), **settings}))
+        train_proposer(**{"world": "grid-world", "out": tmp_path, **settings})
 
 
 def test_held_out_figures_have_textbook_intervals_and_count_malformed_outputs():

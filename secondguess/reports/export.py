@@ -1,0 +1,100 @@
+"""A stored run as a page, as files and as traces for other tools. No model is called."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import TextIO
+
+from secondguess.core.errors import InputError
+from secondguess.evaluators.stored import load_result
+from secondguess.store.sqlite import Store, locate
+
+
+def write_report(run: str | PathLike[str], *, path: str | PathLike[str] | None = None) -> Path:
+    """Write a run's result as one page that needs no network, by default RUN/report.html. Returns its path."""
+    from secondguess.reports.html.page import render
+
+    result, (folder, name) = load_result(run), locate(run)
+    page = Path(path or folder / (f"report-{name}.html" if name else "report.html"))
+    with Store(Path(run), write=False) as store, _writing(page) as file:
+        file.write(render(result, store.episode))
+    return page
+
+
+def export(
+    run: str | PathLike[str],
+    *,
+    otlp: str | None = None,
+    phoenix: str | None = None,
+    otlp_json: str | PathLike[str] | None = None,
+    csv: str | PathLike[str] | None = None,
+    sotopia: str | PathLike[str] | None = None,
+    content: bool = False,
+    log: Callable[[str], None] = lambda line: None,
+) -> None:
+    """Send a run's traces and scores to the URL of an `otlp` collector or of `phoenix`, or write them to files.
+
+    `otlp_json` gets the traces, `csv` the result's rows, and `sotopia` the episodes in SOTOPIA's format. With
+    no destination, the traces go to OTEL_EXPORTER_OTLP_ENDPOINT. `content` puts prompts and replies on the
+    spans. `log` is given a line for each thing done.
+    """
+    from secondguess.traces import otlp as traces
+    from secondguess.traces import settings
+    from secondguess.traces.phoenix import Phoenix, annotations
+
+    sending = bool(otlp) or not (phoenix or otlp_json or csv or sotopia)
+    if sending and not (otlp or settings.endpoint()):
+        raise InputError(
+            "Say where to export: --otlp URL, --phoenix URL, --otlp-json FILE, --csv FILE or --sotopia FILE."
+        )
+    if (sending or phoenix) and settings.disabled():
+        raise InputError("OTEL_SDK_DISABLED is true, so no spans are sent. Unset it to export them.")
+    with Store(Path(run), write=False) as store:
+        if csv:
+            from secondguess.reports.spreadsheet import write_csv
+
+            # Excel needs the byte-order mark to read UTF-8.
+            with _writing(csv, "utf-8-sig") as file:
+                count = write_csv(load_result(run), file)
+            log(f"Wrote {count} rows to {csv}.")
+        if sotopia:
+            from secondguess.evaluators.sotopia.conversation import stored_conversations
+            from secondguess.evaluators.sotopia.episode_file import write_episodes
+
+            with _writing(sotopia) as file:
+                count = write_episodes(stored_conversations(Path(run)), file)
+            log(f"Wrote {count} episodes to {sotopia}.")
+        if otlp_json:
+            with _writing(otlp_json) as file:
+                count = traces.write_json(traces.stored_spans(store, content=content), file)
+            log(f"Wrote {count} spans to {otlp_json}.")
+        if sending:
+            log(f"Sent {traces.send(traces.stored_spans(store, content=content), otlp)} spans.")
+        if phoenix:
+            with Phoenix(phoenix) as server:
+                count = server.send(traces.stored_spans(store, content=content))
+                log(f"Sent {count} spans to Phoenix. Their scores follow once it has stored them.")
+                log(f"Sent {server.annotate(annotations(store))} scores.")
+
+
+@contextmanager
+def _writing(name: str | PathLike[str], encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    path = Path(name)
+    if path.suffix == ".sqlite":
+        raise InputError(f"Will not write over {path}, which may be a run's store.")
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding=encoding, newline="") as file:
+            yield file
+        if not in_place:
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not in_place:
+            with suppress(OSError):
+                draft.unlink()
