@@ -18,8 +18,8 @@ Scorer = Callable[[Episode], Scores | Awaitable[Scores]]
 def records_of(scores: Scores, path: str) -> list[Score]:
     """The scores that have a value or a label, as records. Named numbers are about the span at `path`."""
     if isinstance(scores, Mapping):
-        given = [(name, value) for name, value in scores.items() if value is not None]
-        return [Score(name=_name(name), path=path, value=_finite(name, value)) for name, value in given]
+        named = {_name(name): value for name, value in scores.items()}
+        return [Score(name=name, path=path, value=_finite(name, v)) for name, v in named.items() if v is not None]
     if not isinstance(scores, list | tuple) or not all(isinstance(score, Score) for score in scores):
         raise InputError(f'Scores are a mapping such as {{"length": 3}}, not {shorten(repr(scores))}.')
     for score in scores:
