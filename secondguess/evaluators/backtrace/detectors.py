@@ -12,8 +12,8 @@ from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.attribution import mentions
-from secondguess.evaluators.backtrace.grading import YES_OR_NO
 from secondguess.evaluators.backtrace.metrics import share
+from secondguess.evaluators.backtrace.scorers import YES_OR_NO
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.models.model import Model
 from secondguess.runner.session import Session
