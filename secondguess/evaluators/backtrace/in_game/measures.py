@@ -10,7 +10,7 @@ from secondguess.core.results import Estimate
 from secondguess.core.values import Frozen
 from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, Verdict, verdict
 from secondguess.evaluators.backtrace.in_game.records import Ending, Move, Played
-from secondguess.evaluators.backtrace.in_game.scoring import Bounds
+from secondguess.evaluators.backtrace.in_game.scorer import Bounds
 from secondguess.evaluators.backtrace.trial import INVALID
 
 TOO_FEW = "no effect on the score could show in so few games ({games}). Use 10 or more"
