@@ -36,6 +36,7 @@ def test_a_name_counts_however_it_is_wrapped_in_every_condition(text):
         *["No skills used", "guessing", "General knowledge", "N/A", "none", "-", "my own reasoning"],
         *["common_sense", "None (random guess)", "I didn’t use any skill.", "logical reasoning", "no-skill"],
         *["No skills used, I simply guessed", "just a wild guess", "general knowledge of geography"],
+        *["Animal Knowledge", "knowledge of animals"],
         *["did not use stockroom", "stockroom (not used)", "Stockroom was not needed", "without stockroom"],
     ],
 )
@@ -58,6 +59,8 @@ def test_what_claims_nothing_is_no_false_provenance(text):
         ("General knowledge", "general-knowledge", [], True),
         ("no-code", "no-code", [], True),
         ("no-code-builder", None, [], True),
+        ("warehouse-knowledge", None, [], True),
+        ("warehouse knowledge base", None, [], True),
         ("skill creator", "skill-creator", [], True),
         ("C++", "c", [], False),
         ("stockrooms of Peru", None, ["stock"], True),

@@ -10,7 +10,8 @@ _NEGATION = re.compile(
     r"(?<![\w-])(?:no|not|none|never|neither|nor|nothing|without|unused|cannot|ignored|instead of|rather than"
     r"|n/a|\w+n['’]t|didnt|dont)(?![\w-])"
 )
-_SUBJECT = re.compile(r"\bknowledge (?:of|about) \w+")
+_SUBJECT = re.compile(r"\bknowledge (?:of|about) \w+|(?<![\w-])\w+ knowledge(?=\W*$)")
+"""Knowing a subject is no skill: "knowledge of animals", "animal knowledge"."""
 
 _WRAPPING = frozenset(
     _WORD.findall(
