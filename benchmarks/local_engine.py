@@ -27,7 +27,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 MODEL = Model("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", settings={"dtype": "float32"})
 
 
-def demo(run: Run) -> None:
+def stockroom_audit(run: Run) -> None:
     clerk = Agent("clerk", MODEL, skills=[Skill.load(EXAMPLES / "stockroom")])
     audit(clerk, load_tasks(EXAMPLES / "stockroom.csv"), variants=EXAMPLES / "stockroom/variants", run=run)
 
@@ -67,7 +67,7 @@ network = AutoModelForCausalLM.from_pretrained(name, dtype=MODEL.settings["dtype
 generate = pipeline("text-generation", network, tokenizer=tokenizer, return_full_text=False)
 generate("Ready?", max_new_tokens=1)
 baseline = ChatHuggingFace(llm=HuggingFacePipeline(pipeline=generate, model_id=name), tokenizer=tokenizer)
-for command, count in ((demo, 16), (cot_tournament, 3)):
+for command, count in ((stockroom_audit, 16), (cot_tournament, 3)):
     mine, calls = ours(command)
     other = theirs(baseline, calls, count)
     print(
