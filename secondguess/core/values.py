@@ -7,6 +7,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
+from secondguess.core.errors import unknown
+
 
 class Frozen(BaseModel):
     """An immutable record that refuses unknown fields."""
@@ -15,7 +17,15 @@ class Frozen(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return self.model_copy(update=changes)
+        fields = type(self).model_fields
+        for name in changes:
+            if name not in fields and self.model_config.get("extra") != "allow":
+                raise unknown(f"field of {type(self).__name__}:", name, fields)
+        copy = self.model_copy(update=changes)
+        # Cached properties lie beside the fields, and were computed from the old ones.
+        for name in vars(copy).keys() - fields.keys():
+            del vars(copy)[name]
+        return copy
 
 
 def as_json(value: object) -> str:

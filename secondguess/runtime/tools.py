@@ -1,4 +1,11 @@
-"""An agent's tools: how they are declared, and how one call of a tool is run once and recorded."""
+"""Tools: how they are declared, and how a call of one is run once and recorded.
+
+Agents and apps follow one rule. The same call at the same address gets the recorded result in every
+condition, so that a clock or a search does not pass for the effect of a skill. The exception is a result that
+could depend on the condition, since sharing it would leak the skill or hide it. An agent's tools are made
+before any condition, so that is `read_skill` alone. An app's are made with the skills at hand, so it is any
+tool that calls the model, reads the graph's state or may hold something that was made from the skills.
+"""
 
 import inspect
 import re
@@ -24,7 +31,6 @@ Tool = BaseTool | Callable[..., Any]
 
 REMOVED = "(no result)"
 """Stands for a result that a replay removed, since providers refuse a tool call with no answer."""
-EDITED = "edited"
 
 _NAME = re.compile(r"[\w.:-]+", re.ASCII)
 
@@ -78,8 +84,10 @@ async def use(scope: Scope, tool: BaseTool, asked: Mapping[str, Any]) -> Message
         return failure(asked, f"The tool gave a {type(result).__name__}, which is not a result.")
 
     version = [declare(tool), skills_version(tool)] if is_read_skill(tool) else declare(tool)
-    reply = await run_once(scope, asked, run, version=version)
-    return {key: value for key, value in reply.items() if key != EDITED}
+    call = await run_once(scope, asked, run, version=version)
+    if (text := edited_result(scope, call)) is not None:
+        return convert.record(ToolMessage(text, tool_call_id=asked["id"], name=call.reply.get("name")))
+    return call.reply | {"tool_call_id": asked["id"]}
 
 
 def failure(asked: Mapping[str, Any], why: str) -> ToolMessage:
@@ -91,20 +99,26 @@ async def run_once(
     asked: Mapping[str, Any],
     run: Callable[[], Awaitable[ToolMessage]],
     *,
-    version: object = None,
-) -> Message:
-    """The recorded result of the tool call `asked` (`name`, `args`, `id`), or else `run`'s, in a span.
+    version: object,
+    shared: object = None,
+) -> Call:
+    """The record of the tool call `asked` (`name`, `args`, `id`), for which `run` is called if there is none.
 
-    The key is the address, the name, the arguments and `version`. The id is left out, since providers draw
-    it anew for every reply. A call that is meant to run a second time needs another address. A result that
-    a replay changed is marked `EDITED`.
+    The key is the address, the name, the arguments and `version`, which holds the skills if the result could
+    depend on them. The id is left out, since providers draw it anew for every reply. A call that is meant to
+    run a second time needs another address.
+
+    An app's `version` always holds its skills, as in stored runs. Where they cannot matter, it also gives a
+    version without them, `shared`, whose result is copied unless the tool made calls of its own.
     """
     name = asked["name"]
-    key = fingerprint("tool", scope.address, name, asked["args"], version)
+    key, shared_key = (fingerprint("tool", scope.address, name, asked["args"], v) for v in (version, shared))
+    ran = False
 
-    async def make() -> Call:
+    async def make(key: str) -> Call:
+        nonlocal ran
         scope.gateway.refuse_if_stopped()
-        result = await run()
+        result, ran = await run(), True
         return Call(
             key=key,
             model=f"tool:{name}",
@@ -113,18 +127,33 @@ async def run_once(
             text=convert.encodable(result.text),
         )
 
+    async def copy_or_make() -> Call:
+        if shared is not None:
+            call, _ = await scope.gateway.once(shared_key, lambda: make(shared_key))
+            if ran or not calls_inside(call):
+                return call.replace(key=key)
+        return await make(key)
+
     about: Attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": asked["id"]}
     with scope.span(f"execute_tool {name}", "execute_tool", about) as inner:
-        call, reused = await scope.gateway.once(key, make)
+        call, _ = await scope.gateway.once(key, copy_or_make)
         scope.trail.calls[key] = Usage()
-        inner.note({CALL: key, "secondguess.reused": reused})
+        inner.note({CALL: key, "secondguess.reused": not ran})
         if call.reply.get("status") == "error":
             inner.note({"error.type": "tool_error"})
         scope.gateway.live.show(call)
-    reply = call.reply | {"tool_call_id": asked["id"]}
-    shown = scope.inputs.text(f"tool:{name}({as_json(asked['args'])})", name, call.text)
-    if shown == call.text:
-        return reply
-    return convert.record(ToolMessage(REMOVED if shown is None else shown, tool_call_id=asked["id"])) | {
-        EDITED: True
-    }
+    return call
+
+
+def calls_inside(call: Call) -> list[Message]:
+    """The calls of the model and of other tools that an app's tool made while it ran."""
+    return list(call.reply.get("additional_kwargs", {}).get("inside", []))
+
+
+def edited_result(scope: Scope, call: Call) -> str | None:
+    """Takes a tool's result down as an input. Returns the text that a replay puts in its place, if any."""
+    name = f"{call.model}({call.messages[0]['content']})"
+    shown = scope.inputs.text(name, call.model.removeprefix("tool:"), call.text)
+    if shown is None:
+        return REMOVED
+    return None if shown == call.text else shown

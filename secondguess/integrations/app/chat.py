@@ -31,22 +31,22 @@ def profile_of(model: Model) -> Any:
         return None
 
 
-class Recording(BaseChatModel):
+class RecordingModel(BaseChatModel):
     """It goes by the real model's name and profile. A stream is the whole reply in one piece."""
 
     model_name: str
-    _visit: Invocation = PrivateAttr()
+    _invocation: Invocation = PrivateAttr()
 
     def __init__(self, invocation: Invocation, profile: Any) -> None:
         super().__init__(model_name=invocation.app.model.name, profile=profile, cache=False)
-        self._visit = invocation
+        self._invocation = invocation
 
     @property
     def _llm_type(self) -> str:
         return "secondguess"
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
-        provider = self._visit.app.model.provider
+        provider = self._invocation.app.model.provider
         return {"ls_provider": provider, "ls_model_name": self.model_name, "ls_model_type": "chat"}
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
@@ -72,7 +72,7 @@ class Recording(BaseChatModel):
             shape["schema"] = shape.pop("parameters")
             options["response_format"] = {"type": "json_schema", "json_schema": shape}
         # An app that keeps the model from an earlier build still calls in the episode that runs it.
-        site = CALL_SITE.get() or CallSite(self._visit)
+        site = CALL_SITE.get() or CallSite(self._invocation)
         request = Request(
             site.invocation.app.model, [*map(record, messages)], tools=[*tools], options=options
         )

@@ -1,7 +1,10 @@
 """The rule that an app's tool runs only if allowed or stubbed, and then once.
 
-LangChain's callbacks can stop a tool but cannot answer for it, so `BaseTool.run` and `arun` are wrapped while
-apps are at work. Outside an episode's context the wrappers do nothing.
+`BaseTool.run` and `arun` are patched while apps are at work, since no supported hook does the job. A callback,
+also one from `register_configure_hook`, sees every call and can stop it by raising, but what it returns is
+ignored, so it can give neither a stub nor a recorded result. The `wrap_tool_call` of middleware and of
+`ToolNode` can answer, but has to be passed to each agent as the user builds it, and misses `tool.invoke` in a
+node, a chain or another tool. Outside an episode's context the patches do nothing.
 """
 
 import asyncio
@@ -20,19 +23,20 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from secondguess.core.errors import InputError
-from secondguess.core.records import Message
+from secondguess.core.interventions import Intervention, SetMove
+from secondguess.core.records import Call, Message
 from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
-from secondguess.integrations.app import outcomes
+from secondguess.integrations.app import closures, outcomes
 from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Halt
 from secondguess.models.transport import Request
 from secondguess.runtime.scope import Trail
 from secondguess.runtime.skills import is_read_skill
-from secondguess.runtime.tools import EDITED, run_once
+from secondguess.runtime.tools import calls_inside, edited_result, run_once
 
 
 class Guard:
-    """In site from the first `hold` until the last one is released."""
+    """Installed from the first `hold` until the last one is released."""
 
     def __init__(self) -> None:
         self._holds = 0
@@ -65,7 +69,7 @@ def _guard_run(plain: Callable[..., Any]) -> Callable[..., Any]:
     def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         if (site := CALL_SITE.get()) is None:
             return plain(tool, tool_input, *args, **options)
-        use = _Use(site, tool, tool_input, options.get("tool_call_id"))
+        use = _ToolCall(site, tool, tool_input, options.get("tool_call_id"))
         if use.begin().result():
             with use:
                 use.value = use.stubbed() if use.is_stub else plain(tool, tool_input, *args, **options)
@@ -79,7 +83,7 @@ def _guard_arun(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
     async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         if (site := CALL_SITE.get()) is None:
             return await plain(tool, tool_input, *args, **options)
-        use = _Use(site, tool, tool_input, options.get("tool_call_id"))
+        use = _ToolCall(site, tool, tool_input, options.get("tool_call_id"))
         try:
             if await asyncio.shield(asyncio.wrap_future(use.begin())):
                 with use:
@@ -93,11 +97,11 @@ def _guard_arun(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
     return arun
 
 
-class _Unrecorded(Exception):
+class _NoResult(Exception):
     """The tool ended in a way that is no result: bad arguments, an interrupt or a halt."""
 
 
-class _Use:
+class _ToolCall:
     """One call of a tool. The gateway says whether it is due; it then runs where the app called it."""
 
     def __init__(self, site: CallSite, tool: BaseTool, given: Any, id: str | None) -> None:
@@ -115,7 +119,13 @@ class _Use:
         self.args = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
         self.plain_args = _plain(self.args)
         self.steps = (*site.next(self.name, self.plain_args), self.name)
+        injected = given.keys() - self.args.keys() - {"tool_call_id"} if isinstance(given, dict) else ()
+        if self.is_stub:
+            self._constants: object = []
+        else:
+            self._constants = None if injected else closures.constants(tool, app.build, app.skills)
         self.value: Any = None
+        self._edited: str | None = None
         self.ended: Future[ToolMessage | None] = Future()
         self._error: BaseException | None = None
         self._log: list[Message] = []
@@ -156,50 +166,65 @@ class _Use:
             self.ended.cancel()
         return True
 
-    def outcome(self, reply: Message | None) -> Any:
-        if reply and reply.get(EDITED):
-            return self._as_result(reply["content"])
+    def outcome(self, call: Call | None) -> Any:
+        if self._edited is not None:
+            return self._as_result(self._edited)
         if self._error:
             raise self._error
         if self._due.result():
             return self.value
-        if reply is None:
+        if call is None:
             raise Halt
-        return outcomes.replay(reply, self.id)
+        return outcomes.replay(call.reply, self.id)
 
-    async def _once(self) -> Message | None:
+    def _versions(self) -> tuple[list[object], list[object] | None]:
+        """What decides the result in this condition, and in all of them if it cannot depend on that."""
         invocation, app = self.site.invocation, self.site.invocation.app
+        rest: list[object] = [self.id is None]
+        if self.is_stub:
+            rest.append(_describe(app.stubs[self.name]))
+        # A tool may also read what the user passed to the run, or replied at an interrupt.
+        if app.context is not None or app.config or invocation.replies:
+            rest.append(_plain([app.context, (app.config or {}).get("configurable"), invocation.replies]))
+        version = [app.name, app.skills, app.model.identity, *rest]
+        if self._constants is not None:
+            return version, [app.name, self._constants, *rest]
+        # Another tool's changed result may reach this one, through the graph's state or a call inside it.
+        return [*version, *filter(self._edits_another_tool, invocation.scope.inputs.interventions)], None
 
+    def _edits_another_tool(self, edit: Intervention) -> bool:
+        target = "" if isinstance(edit, SetMove) else str(edit.input).partition("(")[0]
+        inputs = self.site.invocation.scope.inputs
+        return (
+            target.startswith("tool:") and target != f"tool:{self.name}" and edit.turn in (None, inputs.turn)
+        )
+
+    async def _once(self) -> Call | None:
         async def run() -> ToolMessage:
             self._due.set_result(True)
             await asyncio.wait([ended := asyncio.wrap_future(self.ended)])
             if ended.cancelled() or (result := ended.result()) is None:
-                raise _Unrecorded
+                raise _NoResult
             return result
 
-        # A tool may read the skills or call the model, so no result is shared between conditions or models.
-        version = [app.name, app.skills, app.model.identity, self.id is None]
-        if self.is_stub:
-            version.append(_describe(app.stubs[self.name]))
-        # It may also read what the user passed to the run, or replied at an interrupt.
-        if app.context is not None or app.config or invocation.replies:
-            configured = (app.config or {}).get("configurable")
-            version.append(_plain([app.context, configured, invocation.replies]))
+        outer, (version, shared) = self.site.invocation.scope, self._versions()
         asked = {"name": self.name, "args": self.plain_args, "id": self.id or ""}
-        scope = replace(invocation.scope.at(*self.steps), trail=Trail(invocation.scope.trail.spans))
+        scope = replace(outer.at(*self.steps), trail=Trail(outer.trail.spans))
         try:
-            reply = await run_once(scope, asked, run, version=version)
-        except _Unrecorded:
-            return None
-        entries: list[Message] = [{"key": key} for key in scope.trail.calls]
-        for entry in entries if self._due.done() else [*outcomes.calls_inside(reply), *entries]:
+            call = await run_once(scope, asked, run, version=version, shared=shared)
+        except _NoResult:
+            # If it ended so in another episode, whose result this one waited for, it is this one's turn.
+            return None if self._due.done() else await self._once()
+        for entry in [*([] if self._due.done() else calls_inside(call)), {"key": call.key}]:
             await self._note(entry)
-        return reply
+        self._edited = edited_result(scope, call)
+        return call
 
     async def _note(self, entry: Message) -> None:
         """Put a call on the episode's record. Those inside a replayed tool count too."""
         invocation = self.site.invocation
-        if "steps" in entry and (call := invocation.scope.gateway.store.call(entry["key"])):
+        call = invocation.scope.gateway.store.call(entry["key"])
+        if call and "steps" in entry:
             request = Request(
                 invocation.app.model, call.messages, tools=entry["tools"], options=entry["options"]
             )
@@ -207,6 +232,8 @@ class _Use:
         else:
             invocation.scope.trail.calls[entry["key"]] = Usage()
             self.site.log(entry)
+            if call:
+                edited_result(invocation.scope, call)
 
 
 def _plain(value: object) -> Any:

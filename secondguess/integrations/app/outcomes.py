@@ -28,10 +28,6 @@ def record(value: Any, error: BaseException | None, id: str | None, inside: list
     return ToolMessage(text, tool_call_id=id or "", additional_kwargs=kept)
 
 
-def calls_inside(reply: Message) -> list[Message]:
-    return list(reply.get("additional_kwargs", {}).get("inside", []))
-
-
 def replay(reply: Message, id: str | None) -> Any:
     """Returns or raises as the tool did, in answer to the call `id`."""
     kept = reply["additional_kwargs"]

@@ -25,7 +25,7 @@ class StillPaused(Exception):
     """The app went on pausing, however often it was resumed."""
 
 
-class _Watch(GraphCallbackHandler):
+class _PauseListener(GraphCallbackHandler):
     """A result shows no trace of `interrupt_before` or `interrupt_after`, nor of a pause inside a chain."""
 
     def __init__(self) -> None:
@@ -49,16 +49,16 @@ async def finish(invocation: Invocation, graph: Runnable[Any, Any], given: Any, 
         graph = graph.copy({"checkpointer": InMemorySaver()})
     fresh = {"thread_id": thread, "session_id": thread}
     for _ in range(MOST_RESUMES + 1):
-        watch = _Watch()
-        config = merge_configs(app.config, {"configurable": fresh, "callbacks": [watch]})
+        listener = _PauseListener()
+        config = merge_configs(app.config, {"configurable": fresh, "callbacks": [listener]})
         if sync:
             result = await asyncio.to_thread(graph.invoke, given, config, **options)
         else:
             result = await graph.ainvoke(given, config, **options)
         shown = result.get("__interrupt__", ()) if isinstance(result, Mapping) else ()
-        if not watch.pauses and not shown:
+        if not listener.pauses and not shown:
             return result
-        interrupts = [each for pause in watch.pauses for each in pause] or shown
+        interrupts = [each for pause in listener.pauses for each in pause] or shown
         asked = f" ({shorten(str(interrupts[0].value))})" if interrupts else ""
         paused = f"{app.name} paused to wait for a person{asked}, so it has not finished."
         if not isinstance(graph, Pregel):

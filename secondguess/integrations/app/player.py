@@ -25,7 +25,7 @@ from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation, transcript
 from secondguess.core.skill import Skill
 from secondguess.integrations.app import adapters, pauses, reading, skill_files
-from secondguess.integrations.app.chat import Recording, profile_of
+from secondguess.integrations.app.chat import RecordingModel, profile_of
 from secondguess.integrations.app.event_loop import on_app_loop
 from secondguess.integrations.app.invocation import CALL_SITE, AppSettings, Build, CallSite, Halt, Invocation
 from secondguess.models.model import Model, default_model
@@ -154,7 +154,7 @@ class App(AppSettings):
 
     async def _answer(self, invocation: Invocation, observation: Observation, profile: Any) -> str | None:
         CALL_SITE.set(CallSite(invocation))
-        chat = Recording(invocation, profile)
+        chat = RecordingModel(invocation, profile)
         app, given = await self._prepare(chat, observation)
         try:
             result = await pauses.finish(invocation, app, given, sync=False)
@@ -167,7 +167,9 @@ class App(AppSettings):
         output = self.output(result) if self.output else adapters.output_of(result, self.name, free_text)
         return adapters.as_text(output, self.name)
 
-    async def _prepare(self, chat: Recording, observation: Observation) -> tuple[Runnable[Any, Any], Any]:
+    async def _prepare(
+        self, chat: RecordingModel, observation: Observation
+    ) -> tuple[Runnable[Any, Any], Any]:
         app = await asyncio.to_thread(self.build, chat, skill_files.for_build(self.skills))
         if inspect.isawaitable(app):
             app = await app

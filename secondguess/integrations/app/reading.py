@@ -13,7 +13,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import Unreadable, shorten
 from secondguess.models import answers
 
-CURE = "Give `output=`, a function from the app's result to its answer"
+ADVICE = "Give `output=`, a function from the app's result to its answer"
 MOST_WORDS = 8
 """In a plain short answer. A longer reply is prose, which cannot be compared with a key."""
 
@@ -25,7 +25,7 @@ _COMMENT_FIELDS = {
 _FENCED = re.compile(r"```(?:\w*\n)?(.*)```", re.DOTALL)
 _LABELLED = re.compile(r"[*#\s]*(?:the )?(?:final )?answer(?:\**:| is\b:?)(?:\*+\s)?\s*(.+)", re.IGNORECASE)
 _BROKEN_JSON = re.compile(r"""\{\s*(["']|answer\b)""", re.IGNORECASE)
-_DRESSING = " *_`\"'“”‘’"
+_MARKUP = " *_`\"'“”‘’"
 
 
 def decide(said: str | None, action: ActionSpace, finish_reason: str | None) -> Decision:
@@ -39,7 +39,7 @@ def decide(said: str | None, action: ActionSpace, finish_reason: str | None) -> 
     try:
         decision = Decision(value=_in_text(text, action), text=text)
     except (Unreadable, RecursionError) as error:
-        return Decision(invalid=f"{error}. {CURE}", text=text).noting(unread=True)
+        return Decision(invalid=f"{error}. {ADVICE}", text=text).noting(unread=True)
     return decision.noting(plain=True) if isinstance(action, Text) else decision
 
 
@@ -66,7 +66,7 @@ def _plain(text: str, action: ActionSpace) -> Any:
         return action.read(text)
     with contextlib.suppress(Unreadable):
         return action.read(text)
-    return action.read(text.lstrip(_DRESSING).rstrip(f"{_DRESSING}.!"))
+    return action.read(text.lstrip(_MARKUP).rstrip(f"{_MARKUP}.!"))
 
 
 def _in_fields(fields: dict[str, JsonValue], action: ActionSpace) -> Any:

@@ -36,11 +36,11 @@ def as_written(skills: Sequence[Skill]) -> list[Skill]:
 
 
 def folder(skills: Sequence[Skill]) -> Path:
-    home = Path(tempfile.gettempdir(), f"secondguess-{fingerprint(getpass.getuser())[:8]}")
-    home.mkdir(mode=0o700, exist_ok=True)
-    if hasattr(os, "getuid") and home.lstat().st_uid != os.getuid():
-        raise InputError(f"{home} belongs to another user. Set TMPDIR to a folder of your own.")
-    root = home / fingerprint(list(skills))[:16] / "skills"
+    cache = Path(tempfile.gettempdir(), f"secondguess-{fingerprint(getpass.getuser())[:8]}")
+    cache.mkdir(mode=0o700, exist_ok=True)
+    if hasattr(os, "getuid") and cache.lstat().st_uid != os.getuid():
+        raise InputError(f"{cache} belongs to another user. Set TMPDIR to a folder of your own.")
+    root = cache / fingerprint(list(skills))[:16] / "skills"
     root.mkdir(parents=True, exist_ok=True)
     for skill in skills:
         own = root / (re.sub(r"[^\w-]+", "-", skill.name)[:64] or "skill")
@@ -49,7 +49,7 @@ def folder(skills: Sequence[Skill]) -> Path:
             if not file.is_file() or file.read_bytes() != content:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 # Other episodes may be reading it.
-                with tempfile.NamedTemporaryFile(dir=home, delete=False) as draft:
+                with tempfile.NamedTemporaryFile(dir=cache, delete=False) as draft:
                     draft.write(content)
                 os.replace(draft.name, file)
     return root

@@ -5,7 +5,7 @@ from langchain_core.tools import tool
 from secondguess import App, InputError, Skill
 from secondguess.core.skill import SkillFile
 from secondguess.testing import ScriptedModel
-from tests.agents.app.test_app_audits import build_agent, build_deep
+from tests.integrations.app.test_app_audits import build_agent, build_deep
 from tests.support.apps import SKILL, calling, decide
 
 HEADER = "This page is part of the handbook of the stockroom, and is kept by its clerks.\n"
