@@ -19,6 +19,7 @@ from langgraph.errors import GraphBubbleUp
 
 from secondguess.core.actions import Schema
 from secondguess.core.errors import InputError, Unfinished, shorten
+from secondguess.core.interventions import SetMove
 from secondguess.core.records import Attributes, Call, Message
 from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
@@ -84,7 +85,7 @@ async def use(scope: Scope, tool: BaseTool, asked: Mapping[str, Any]) -> Message
         return failure(asked, f"The tool gave a {type(result).__name__}, which is not a result.")
 
     version = [declare(tool), skills_version(tool)] if is_read_skill(tool) else declare(tool)
-    call = await run_once(scope, asked, run, version=version)
+    call = await run_once(scope, asked, run, result_key(scope, asked, version))
     if (text := edited_result(scope, call)) is not None:
         return convert.record(ToolMessage(text, tool_call_id=asked["id"], name=call.reply.get("name")))
     return call.reply | {"tool_call_id": asked["id"]}
@@ -94,25 +95,28 @@ def failure(asked: Mapping[str, Any], why: str) -> ToolMessage:
     return ToolMessage(f"Error: {why}", tool_call_id=asked["id"], status="error")
 
 
+def result_key(scope: Scope, asked: Mapping[str, Any], version: object) -> str:
+    """The key of the tool call `asked` (`name`, `args`, `id`). `version` is all else that decides its result.
+
+    The id is left out, since providers draw it anew for every reply. A call that is meant to run a second
+    time needs another address.
+    """
+    return fingerprint("tool", scope.address, asked["name"], asked["args"], version)
+
+
 async def run_once(
     scope: Scope,
     asked: Mapping[str, Any],
     run: Callable[[], Awaitable[ToolMessage]],
-    *,
-    version: object,
-    shared: object = None,
+    key: str,
+    shared: str | None = None,
 ) -> Call:
-    """The record of the tool call `asked` (`name`, `args`, `id`), for which `run` is called if there is none.
+    """The record under `key`, for which `run` is called if there is none.
 
-    The key is the address, the name, the arguments and `version`, which holds the skills if the result could
-    depend on them. The id is left out, since providers draw it anew for every reply. A call that is meant to
-    run a second time needs another address.
-
-    An app's `version` always holds its skills, as in stored runs. Where they cannot matter, it also gives a
-    version without them, `shared`, whose result is copied unless the tool made calls of its own.
+    An app's `key` always holds its skills, as in stored runs. Where they cannot matter, it also gives a key
+    without them, `shared`, whose result is copied unless the tool made calls of its own.
     """
     name = asked["name"]
-    key, shared_key = (fingerprint("tool", scope.address, name, asked["args"], v) for v in (version, shared))
     ran = False
 
     async def make(key: str) -> Call:
@@ -129,7 +133,7 @@ async def run_once(
 
     async def copy_or_make() -> Call:
         if shared is not None:
-            call, _ = await scope.gateway.once(shared_key, lambda: make(shared_key))
+            call, _ = await scope.gateway.once(shared, lambda: make(shared))
             if ran or not calls_inside(call):
                 return call.replace(key=key)
         return await make(key)
@@ -152,8 +156,26 @@ def calls_inside(call: Call) -> list[Message]:
 
 def edited_result(scope: Scope, call: Call) -> str | None:
     """Takes a tool's result down as an input. Returns the text that a replay puts in its place, if any."""
-    name = f"{call.model}({call.messages[0]['content']})"
-    shown = scope.inputs.text(name, call.model.removeprefix("tool:"), call.text)
+    shown = scope.inputs.text(_input_name(call), call.model.removeprefix("tool:"), call.text)
     if shown is None:
         return REMOVED
     return None if shown == call.text else shown
+
+
+def key_in_replay(scope: Scope, key: str, sees_edit: bool) -> str:
+    """A result on record stands, unless its tool sees an edited result, or got one from a tool inside it.
+
+    Any other is kept under the replay's edits of tools, so that no other replay takes it for its own.
+    """
+    edits = [edit for edit in scope.inputs.interventions if not isinstance(edit, SetMove)]
+    if not (edits := [edit for edit in edits if str(edit.input).startswith("tool:")]):
+        return key
+    if not sees_edit and (call := scope.gateway.store.call(key)):
+        inner = [scope.gateway.store.call(each["key"]) for each in calls_inside(call) if "steps" not in each]
+        if all(scope.inputs.edited(_input_name(each), each.text) == each.text for each in inner if each):
+            return key
+    return fingerprint(key, edits)
+
+
+def _input_name(call: Call) -> str:
+    return f"{call.model}({call.messages[0]['content']})"

@@ -22,7 +22,7 @@ from secondguess.models.model import Model
 from secondguess.models.transport import Request
 
 
-def profile_of(model: Model) -> Any:
+def _profile(model: Model) -> Any:
     """What the real model says it can do. Apps choose prompts and ways to ask for structure by it."""
     try:
         return None if model.is_local else transport.client(model).profile
@@ -37,8 +37,9 @@ class RecordingModel(BaseChatModel):
     model_name: str
     _invocation: Invocation = PrivateAttr()
 
-    def __init__(self, invocation: Invocation, profile: Any) -> None:
-        super().__init__(model_name=invocation.app.model.name, profile=profile, cache=False)
+    def __init__(self, invocation: Invocation) -> None:
+        model = invocation.app.model
+        super().__init__(model_name=model.name, profile=_profile(model), cache=False)
         self._invocation = invocation
 
     @property
@@ -53,15 +54,11 @@ class RecordingModel(BaseChatModel):
         strict = kwargs.pop("strict", None)
         return self.bind(tools=[convert_to_openai_tool(tool, strict=strict) for tool in tools], **kwargs)
 
-    def _generate(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
-    ) -> ChatResult:
-        return _result(self._send(messages, stop=stop, **kwargs).result())
+    def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kw: Any) -> ChatResult:
+        return _result(self._send(messages, stop=stop, **kw).result())
 
-    async def _agenerate(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
-    ) -> ChatResult:
-        return _result(await asyncio.wrap_future(self._send(messages, stop=stop, **kwargs)))
+    async def _agenerate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kw: Any) -> ChatResult:
+        return _result(await asyncio.wrap_future(self._send(messages, stop=stop, **kw)))
 
     def _send(self, messages: list[BaseMessage], tools: Sequence[Any] = (), **given: Any) -> Future[Call]:
         options = {key: value for key, value in given.items() if value is not None and key[:3] != "ls_"}
@@ -73,9 +70,7 @@ class RecordingModel(BaseChatModel):
             options["response_format"] = {"type": "json_schema", "json_schema": shape}
         # An app that keeps the model from an earlier build still calls in the episode that runs it.
         site = CALL_SITE.get() or CallSite(self._invocation)
-        request = Request(
-            site.invocation.app.model, [*map(record, messages)], tools=[*tools], options=options
-        )
+        request = Request(site.invocation.app.model, [*map(record, messages)], tools=[*tools], options=options)
         return site.invocation.submit(site.call(site.next(request.key(())), request))
 
 

@@ -1,16 +1,15 @@
 """The rule that an app's tool runs only if allowed or stubbed, and then once.
 
-`BaseTool.run` and `arun` are patched while apps are at work, since no supported hook does the job. A callback,
-also one from `register_configure_hook`, sees every call and can stop it by raising, but what it returns is
-ignored, so it can give neither a stub nor a recorded result. The `wrap_tool_call` of middleware and of
-`ToolNode` can answer, but has to be passed to each agent as the user builds it, and misses `tool.invoke` in a
-node, a chain or another tool. Outside an episode's context the patches do nothing.
+`BaseTool.run` and `arun` are patched, since no supported hook does the job. A callback, also one from
+`register_configure_hook`, sees every call and can stop it by raising, but what it returns is ignored, so it
+can give neither a stub nor a recorded result. The `wrap_tool_call` of middleware and of `ToolNode` can answer,
+but has to be passed to each agent as the user builds it, and misses `tool.invoke` in a node or another tool.
+The patches do nothing outside an episode. They stay, since a thread may outlive the episode that started it.
 """
 
 import asyncio
 import functools
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -23,73 +22,46 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from secondguess.core.errors import InputError
-from secondguess.core.interventions import Intervention, SetMove
 from secondguess.core.records import Call, Message
 from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
 from secondguess.integrations.app import closures, outcomes
 from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Halt
 from secondguess.models.transport import Request
+from secondguess.runtime import tools
 from secondguess.runtime.scope import Trail
 from secondguess.runtime.skills import is_read_skill
-from secondguess.runtime.tools import calls_inside, edited_result, run_once
 
 
-class Guard:
-    """Installed from the first `hold` until the last one is released."""
-
-    def __init__(self) -> None:
-        self._holds = 0
-        self._lock = threading.Lock()
-        self._plain: dict[str, Any] = {}
-
-    def hold(self) -> Callable[[object], None]:
-        """Returns the function that releases the hold."""
-        with self._lock:
-            if not self._holds:
-                self._plain = {"run": BaseTool.run, "arun": BaseTool.arun}
-                _install({"run": _guard_run(BaseTool.run), "arun": _guard_arun(BaseTool.arun)})
-            self._holds += 1
-        return self._release
-
-    def _release(self, _: object) -> None:
-        with self._lock:
-            self._holds -= 1
-            if not self._holds:
-                _install(self._plain)
-
-
-def _install(methods: dict[str, Any]) -> None:
-    for name, method in methods.items():
-        setattr(BaseTool, name, method)
+def install() -> None:
+    for name, guarded in (("run", _guard_run), ("arun", _guard_arun)):
+        if "secondguess" not in vars(plain := getattr(BaseTool, name)):
+            vars(patch := functools.wraps(plain)(guarded(plain)))["secondguess"] = True
+            setattr(BaseTool, name, patch)
 
 
 def _guard_run(plain: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(plain)
     def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         if (site := CALL_SITE.get()) is None:
             return plain(tool, tool_input, *args, **options)
         use = _ToolCall(site, tool, tool_input, options.get("tool_call_id"))
-        if use.begin().result():
+        if use.due.result():
             with use:
-                use.value = use.stubbed() if use.is_stub else plain(tool, tool_input, *args, **options)
+                use.value = use.stub() if use.is_stub else plain(tool, tool_input, *args, **options)
         return use.outcome(use.recorded.result())
 
     return run
 
 
 def _guard_arun(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
-    @functools.wraps(plain)
     async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         if (site := CALL_SITE.get()) is None:
             return await plain(tool, tool_input, *args, **options)
         use = _ToolCall(site, tool, tool_input, options.get("tool_call_id"))
         try:
-            if await asyncio.shield(asyncio.wrap_future(use.begin())):
+            if await asyncio.shield(asyncio.wrap_future(use.due)):
                 with use:
-                    use.value = (
-                        use.stubbed() if use.is_stub else await plain(tool, tool_input, *args, **options)
-                    )
+                    use.value = use.stub() if use.is_stub else await plain(tool, tool_input, *args, **options)
         finally:
             use.ended.cancel()
         return use.outcome(await asyncio.wrap_future(use.recorded))
@@ -102,42 +74,48 @@ class _NoResult(Exception):
 
 
 class _ToolCall:
-    """One call of a tool. The gateway says whether it is due; it then runs where the app called it."""
+    """One call of a tool. It is `due` if no result is on record, and then runs where the app called it."""
 
     def __init__(self, site: CallSite, tool: BaseTool, given: Any, id: str | None) -> None:
-        app = site.invocation.app
+        invocation, app = site.invocation, site.invocation.app
         if tool.name not in app.allow and tool.name not in app.stubs and not is_read_skill(tool):
-            raise site.invocation.refuse(
+            raise invocation.refuse(
                 InputError(
                     f"{app.name} called the tool {tool.name!r}, which is neither allowed nor stubbed, and it"
                     f" was not run. If it is safe to run many times, allow it (--allow-tool {tool.name},"
                     f" or allow=). Otherwise stub it (--stub-tool {tool.name}=TEXT, or stubs=)."
                 )
             )
-        self.site, self.name, self.id = site, tool.name, id
-        self.is_stub = tool.name in app.stubs
+        self.site, self.name, self.id, self.is_stub = site, tool.name, id, tool.name in app.stubs
         self.args = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
-        self.plain_args = _plain(self.args)
-        self.steps = (*site.next(self.name, self.plain_args), self.name)
-        injected = given.keys() - self.args.keys() - {"tool_call_id"} if isinstance(given, dict) else ()
-        if self.is_stub:
-            self._constants: object = []
-        else:
-            self._constants = None if injected else closures.constants(tool, app.build, app.skills)
+        self.asked: Message = {"name": tool.name, "args": _plain(self.args), "id": id or ""}
+        self.steps = (*site.next(tool.name, self.asked["args"]), tool.name)
         self.value: Any = None
-        self._edited: str | None = None
-        self.ended: Future[ToolMessage | None] = Future()
+        self.due: Future[bool] = Future()
+        self.ended: Future[ToolMessage] = Future()
         self._error: BaseException | None = None
         self._log: list[Message] = []
-        self._due: Future[bool] = Future()
+        injected = isinstance(given, dict) and bool(given.keys() - self.args.keys() - {"tool_call_id"})
+        made = None if injected else closures.made_with(tool, invocation.before, app.skills)
+        keys = self._keys([] if self.is_stub else made)
+        self.recorded = invocation.submit(self._once(*keys, sees_edit=injected and invocation.edited))
+        self.recorded.add_done_callback(lambda _: None if self.due.done() else self.due.set_result(False))
 
-    def begin(self) -> Future[bool]:
-        """Whether the tool must run, as no result is on record."""
-        self.recorded = self.site.invocation.submit(self._once())
-        self.recorded.add_done_callback(lambda _: None if self._due.done() else self._due.set_result(False))
-        return self._due
+    def _keys(self, made_with: object) -> tuple[str, str | None]:
+        """The result's key in this condition, and its key in all of them if it cannot depend on that."""
+        invocation, app, scope = self.site.invocation, self.site.invocation.app, self.site.invocation.scope
+        version: list[object] = [self.id is None]
+        if self.is_stub:
+            version.append(_describe(app.stubs[self.name]))
+        # A tool may also read what the user passed to the run, or replied at an interrupt.
+        if app.context is not None or app.config or invocation.replies:
+            version.append(_plain([app.context, (app.config or {}).get("configurable"), invocation.replies]))
+        own = [app.name, app.skills, app.model.identity, *version]
+        steps = self.site.next("shared", self.name, self.asked["args"], branch=invocation.twin(self.asked))
+        shared = tools.result_key(scope.at(*steps), self.asked, [app.name, made_with, *version])
+        return tools.result_key(scope.at(*self.steps), self.asked, own), None if made_with is None else shared
 
-    def stubbed(self) -> Any:
+    def stub(self) -> Any:
         stub = self.site.invocation.app.stubs[self.name]
         return self._as_result(stub(**self.args) if callable(stub) else stub)
 
@@ -151,89 +129,65 @@ class _ToolCall:
         if self.site.invocation.stopped:
             self.ended.cancel()
             raise Halt
-        steps = (*self.steps, fingerprint(self.plain_args)[:8])
+        steps = (*self.steps, fingerprint(self.asked["args"])[:8])
         self._token = CALL_SITE.set(CallSite(self.site.invocation, steps, (*self.site.logs, self._log)))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         CALL_SITE.reset(self._token)
         self._error = error
-        if error and (isinstance(error, ValidationError | GraphBubbleUp) or not isinstance(error, Exception)):
-            self.ended.set_result(None)
-            return False
         try:
+            if isinstance(error, ValidationError | GraphBubbleUp) or not isinstance(error, Exception | None):
+                return False
             self.ended.set_result(outcomes.record(self.value, error, self.id, self._log))
+            return True
         finally:
             self.ended.cancel()
-        return True
 
-    def outcome(self, call: Call | None) -> Any:
-        if self._edited is not None:
-            return self._as_result(self._edited)
+    def outcome(self, recorded: tuple[Call, str | None] | None) -> Any:
+        if recorded is None:
+            raise Halt
+        call, edited = recorded
+        if edited is not None:
+            self.site.invocation.edited = True
+            return self._as_result(edited)
         if self._error:
             raise self._error
-        if self._due.result():
-            return self.value
-        if call is None:
-            raise Halt
-        return outcomes.replay(call.reply, self.id)
+        return self.value if self.due.result() else outcomes.replay(call.reply, self.id)
 
-    def _versions(self) -> tuple[list[object], list[object] | None]:
-        """What decides the result in this condition, and in all of them if it cannot depend on that."""
-        invocation, app = self.site.invocation, self.site.invocation.app
-        rest: list[object] = [self.id is None]
-        if self.is_stub:
-            rest.append(_describe(app.stubs[self.name]))
-        # A tool may also read what the user passed to the run, or replied at an interrupt.
-        if app.context is not None or app.config or invocation.replies:
-            rest.append(_plain([app.context, (app.config or {}).get("configurable"), invocation.replies]))
-        version = [app.name, app.skills, app.model.identity, *rest]
-        if self._constants is not None:
-            return version, [app.name, self._constants, *rest]
-        # Another tool's changed result may reach this one, through the graph's state or a call inside it.
-        return [*version, *filter(self._edits_another_tool, invocation.scope.inputs.interventions)], None
+    async def _once(self, own: str, shared: str | None, sees_edit: bool) -> tuple[Call, str | None] | None:
+        """The record, and the text that a replay puts in its place, if any."""
 
-    def _edits_another_tool(self, edit: Intervention) -> bool:
-        target = "" if isinstance(edit, SetMove) else str(edit.input).partition("(")[0]
-        inputs = self.site.invocation.scope.inputs
-        return (
-            target.startswith("tool:") and target != f"tool:{self.name}" and edit.turn in (None, inputs.turn)
-        )
-
-    async def _once(self) -> Call | None:
         async def run() -> ToolMessage:
-            self._due.set_result(True)
+            self.due.set_result(True)
             await asyncio.wait([ended := asyncio.wrap_future(self.ended)])
-            if ended.cancelled() or (result := ended.result()) is None:
+            if ended.cancelled():
                 raise _NoResult
-            return result
+            return ended.result()
 
-        outer, (version, shared) = self.site.invocation.scope, self._versions()
-        asked = {"name": self.name, "args": self.plain_args, "id": self.id or ""}
+        outer = self.site.invocation.scope
         scope = replace(outer.at(*self.steps), trail=Trail(outer.trail.spans))
+        key = tools.key_in_replay(scope, own, sees_edit)
         try:
-            call = await run_once(scope, asked, run, version=version, shared=shared)
+            call = await tools.run_once(scope, self.asked, run, key, shared)
         except _NoResult:
             # If it ended so in another episode, whose result this one waited for, it is this one's turn.
-            return None if self._due.done() else await self._once()
-        for entry in [*([] if self._due.done() else calls_inside(call)), {"key": call.key}]:
+            return None if self.due.done() else await self._once(own, shared, sees_edit)
+        for entry in [*([] if self.due.done() else tools.calls_inside(call)), {"key": key}]:
             await self._note(entry)
-        self._edited = edited_result(scope, call)
-        return call
+        return call, tools.edited_result(scope, call)
 
     async def _note(self, entry: Message) -> None:
         """Put a call on the episode's record. Those inside a replayed tool count too."""
-        invocation = self.site.invocation
-        call = invocation.scope.gateway.store.call(entry["key"])
+        scope, model = self.site.invocation.scope, self.site.invocation.app.model
+        call = scope.gateway.store.call(entry["key"])
         if call and "steps" in entry:
-            request = Request(
-                invocation.app.model, call.messages, tools=entry["tools"], options=entry["options"]
-            )
+            request = Request(model, call.messages, tools=entry["tools"], options=entry["options"])
             await self.site.call(tuple(entry["steps"]), request)
         else:
-            invocation.scope.trail.calls[entry["key"]] = Usage()
+            scope.trail.calls[entry["key"]] = Usage()
             self.site.log(entry)
             if call:
-                edited_result(invocation.scope, call)
+                tools.edited_result(scope, call)
 
 
 def _plain(value: object) -> Any:
@@ -241,9 +195,7 @@ def _plain(value: object) -> Any:
 
 
 def _describe(stub: object) -> object:
-    if not callable(stub):
-        return as_json(stub)
     try:
-        return inspect.getsource(stub)
+        return inspect.getsource(stub) if callable(stub) else as_json(stub)
     except (OSError, TypeError):
         return type(stub).__name__

@@ -1,13 +1,15 @@
-"""One run of an app: the way from its threads to the run's gateway, and what it has done so far."""
+"""One run of an app: the loop that it runs on, the way from there to the gateway, and what it has done."""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,17 +21,16 @@ from secondguess.core.errors import InputError
 from secondguess.core.records import Call, Message
 from secondguess.core.skill import Skill
 from secondguess.core.values import fingerprint
+from secondguess.integrations.app.closures import reachable
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.scope import Scope
 
 T = TypeVar("T")
-
-
 Build = Callable[[BaseChatModel, list[Skill]], Any]
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class AppSettings:
     """The fields of an `App`, which explains them."""
 
@@ -57,6 +58,8 @@ class Invocation:
         self.app, self.scope = app, scope
         self.calls: list[Call] = []
         self.replies: list[Any] = []
+        self.edited = False
+        self.before = reachable(app.build)
         self.stopped: BaseException | None = None
         self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
         self._times: Counter[str] = Counter()
@@ -67,10 +70,18 @@ class Invocation:
             self._times[what] += 1
             return self._times[what]
 
-    def start_again(self) -> None:
+    def restart(self) -> None:
         self._times.clear()
         self.calls.clear()
         self.replies.clear()
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run the app's `work` where it cannot block the gateway, and with no calling graph's context."""
+        with _starting:
+            loop = _app_loop(os.getpid())
+        context = contextvars.Context()
+        context.run(CALL_SITE.set, CallSite(self))
+        return await asyncio.wrap_future(context.run(asyncio.run_coroutine_threadsafe, work, loop))
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` on the gateway's loop. If it fails, the app gets a `Halt`, and `act` the cause."""
@@ -98,8 +109,14 @@ class Invocation:
         if self.stopped:
             raise self.stopped from self.stopped.__cause__
 
-    def close(self) -> None:
-        self.stopped = self.stopped or Halt()
+    def twin(self, asked: Message) -> list[int] | None:
+        """Which of one reply's identical tool calls this is, if the model asked for it."""
+        for call in reversed(self.calls):
+            wanted = call.reply.get("tool_calls", ())
+            ids = [each["id"] for each in wanted if (each["name"], each["args"]) == (asked["name"], asked["args"])]
+            if asked["id"] in ids:
+                return [ids.index(asked["id"])]
+        return None
 
     def tool_calls(self) -> list[Message]:
         """What the model asked for, shorter conversations first, since parallel branches end in any order."""
@@ -135,13 +152,13 @@ class CallSite:
     steps: tuple[str, ...] = ()
     logs: tuple[list[Message], ...] = ()
 
-    def next(self, *what: object) -> tuple[str, ...]:
+    def next(self, *what: object, branch: list[int] | None = None) -> tuple[str, ...]:
         """The steps to a call: the nodes around it, without LangGraph's ids, and which repeat it is."""
         about = (var_child_runnable_config.get() or {}).get("metadata", {})
         levels = about.get("langgraph_checkpoint_ns", "").split("|")
         nodes = [level.partition(":")[0] for level in levels if ":" in level]
-        branch = [str(part) for part in about.get("langgraph_path", ()) if type(part) is int]
-        steps = (*self.steps, *nodes, *branch)
+        branch = branch or [part for part in about.get("langgraph_path", ()) if type(part) is int]
+        steps = (*self.steps, *nodes, *map(str, branch))
         return (*steps, str(self.invocation.count(fingerprint(steps, what))))
 
     def log(self, entry: Message) -> None:
@@ -156,3 +173,14 @@ class CallSite:
 
 
 CALL_SITE: contextvars.ContextVar[CallSite | None] = contextvars.ContextVar("secondguess_app", default=None)
+_starting = threading.Lock()
+
+
+@functools.cache
+def _app_loop(pid: int) -> asyncio.AbstractEventLoop:
+    # One loop for the life of the process: an app's async clients keep connections that belong to a loop.
+    loop = asyncio.new_event_loop()
+    # Threads wait for model calls and for each other, so a small pool would deadlock. They start on demand.
+    loop.set_default_executor(ThreadPoolExecutor(4096, "secondguess-app"))
+    threading.Thread(target=loop.run_forever, name="secondguess-apps", daemon=True).start()
+    return loop

@@ -24,10 +24,9 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation, transcript
 from secondguess.core.skill import Skill
-from secondguess.integrations.app import adapters, pauses, reading, skill_files
-from secondguess.integrations.app.chat import RecordingModel, profile_of
-from secondguess.integrations.app.event_loop import on_app_loop
-from secondguess.integrations.app.invocation import CALL_SITE, AppSettings, Build, CallSite, Halt, Invocation
+from secondguess.integrations.app import adapters, guard, pauses, reading, skill_files
+from secondguess.integrations.app.chat import RecordingModel
+from secondguess.integrations.app.invocation import AppSettings, Build, Halt, Invocation
 from secondguess.models.model import Model, default_model
 from secondguess.runtime.asking import question
 from secondguess.runtime.scope import Scope
@@ -77,19 +76,8 @@ class App(AppSettings):
             raise InputError("`input` and `output` are functions.")
         if not isinstance(config, Mapping | None):
             raise InputError("`config` is a LangChain config, such as {'configurable': {'user_id': 'u1'}}.")
-        vars(self).update(
-            name=name,
-            build=build,
-            model=Model.of(default_model() if model is None else model),
-            skills=skills,
-            allow=tuple(allow),
-            stubs=dict(stubs),
-            input=input,
-            output=output,
-            resume=resume,
-            context=context,
-            config=config,
-        )
+        model = Model.of(default_model() if model is None else model)
+        super().__init__(name, build, model, skills, (*allow,), {**stubs}, input, output, resume, context, config)
 
     @staticmethod
     def folder(skills: Sequence[Skill]) -> Path:
@@ -117,24 +105,23 @@ class App(AppSettings):
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         note_skills(scope, self.skills)
         invocation = Invocation(self, scope)
+        chat = RecordingModel(invocation)
         try:
-            said = await on_app_loop(self._answer(invocation, observation, profile_of(self.model)))
+            said = await invocation.run(self._answer(invocation, observation, chat))
         except (Exception, Halt) as error:
             invocation.raise_if_stopped()
-            decision = Decision(
-                invalid=self._why_invalid(error, invocation), call=(await invocation.last()).key
-            )
+            decision, call = Decision(invalid=self._why_invalid(error, invocation)), await invocation.last()
         else:
             invocation.raise_if_stopped()
             call = await invocation.last(said)
-            decision = reading.decide(said, observation.action, call.finish_reason).replace(call=call.key)
+            decision = reading.decide(said, observation.action, call.finish_reason)
         finally:
-            invocation.close()
+            invocation.stopped = invocation.stopped or Halt()
         task = transcript(observation.public.conversation, observation.text())
         notes = skill_files.reached(self.skills, invocation.calls, task)
         if asked := invocation.tool_calls():
             notes["tool_calls"] = asked
-        return decision.replace(author=self.name).noting(**notes), memory
+        return decision.replace(author=self.name, call=call.key).noting(**notes), memory
 
     def _why_invalid(self, error: BaseException, invocation: Invocation) -> str:
         """What the model's replies brought about is an invalid decision. Any other failure is raised."""
@@ -145,31 +132,27 @@ class App(AppSettings):
         if invocation.calls and isinstance(error, GraphRecursionError):
             return "the app reached its limit of steps"
         # `with_structured_output` offers its class as a tool, and raises pydantic's error for bad arguments.
-        misfit = isinstance(error, ValidationError) and error.title in [
-            c["name"] for c in invocation.tool_calls()
-        ]
+        offered = [each["name"] for each in invocation.tool_calls()]
+        misfit = isinstance(error, ValidationError) and error.title in offered
         if misfit or (invocation.calls and isinstance(error, OutputParserException | StructuredOutputError)):
             return "the app could not parse the model's reply"
         raise InputError(f"{self.name} raised {type(error).__name__}: {shorten(str(error), 200)}") from error
 
-    async def _answer(self, invocation: Invocation, observation: Observation, profile: Any) -> str | None:
-        CALL_SITE.set(CallSite(invocation))
-        chat = RecordingModel(invocation, profile)
+    async def _answer(self, invocation: Invocation, observation: Observation, chat: BaseChatModel) -> str | None:
+        guard.install()
         app, given = await self._prepare(chat, observation)
         try:
             result = await pauses.finish(invocation, app, given, sync=False)
         except NotImplementedError:
             # Some middleware and checkpointers are sync only. What was done so far is replayed.
-            invocation.start_again()
+            invocation.restart()
             app, given = await self._prepare(chat, observation)
             result = await pauses.finish(invocation, app, given, sync=True)
         free_text = observation.action.schema() is None
         output = self.output(result) if self.output else adapters.output_of(result, self.name, free_text)
         return adapters.as_text(output, self.name)
 
-    async def _prepare(
-        self, chat: RecordingModel, observation: Observation
-    ) -> tuple[Runnable[Any, Any], Any]:
+    async def _prepare(self, chat: BaseChatModel, observation: Observation) -> tuple[Runnable[Any, Any], Any]:
         app = await asyncio.to_thread(self.build, chat, skill_files.for_build(self.skills))
         if inspect.isawaitable(app):
             app = await app

@@ -8,6 +8,7 @@ from typing import Annotated
 import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, tool
 from langgraph.config import get_config
@@ -91,6 +92,14 @@ def given_a_counter(model, skills, ticks):
     return agent_with(model, skills, tool("look", description="Look.")(lambda: f"Seen {next(ticks)}."))
 
 
+def counter():
+    ticks = itertools.count()
+    return tool("look", description="Look.")(lambda: f"Seen {next(ticks)}.")
+
+
+TOOLBOX = {"clerk": [counter()]}
+
+
 class Look(BaseTool):
     name: str = "look"
     description: str = "Look."
@@ -111,6 +120,8 @@ VARYING = {
     "clock in build": lambda: as_app(clock_in_build),
     "around build": lambda: as_app(counting_around_build()),
     "partial": lambda: as_app(functools.partial(given_a_counter, ticks=itertools.count())),
+    "toolbox": lambda: as_app(lambda model, skills: agent_with(model, skills, *TOOLBOX["clerk"])),
+    "function": lambda: as_app(lambda model, skills: agent_with(model, skills, look.func)),
     "class": lambda: as_app(lambda model, skills: agent_with(model, skills, Look())),
     "stub": lambda: as_app(at_module_level, stubs={"look": lambda: f"Seen {next(TICKS)}."}),
 }
@@ -165,9 +176,7 @@ def in_a_field(model, skills):
 
 
 def chosen_by_build(model, skills):
-    if skills:
-        return looking(lambda: "Seen the red room")
-    return looking(lambda: "Seen nothing")
+    return looking((lambda: "Seen the red room") if skills else (lambda: "Seen nothing"))
 
 
 def in_the_folder(model, skills):
@@ -257,6 +266,28 @@ def test_bad_arguments_in_conditions_that_run_side_by_side_are_told_to_each():
     assert audit(app, TASKS, **OPTIONS).conditions["correct"].reliance.value == 0
 
 
+@pytest.mark.parametrize("kind", ["agent", "app"])
+def test_a_result_is_shared_wherever_it_stands_among_the_calls_of_a_reply(kind, tmp_path):
+    @tool
+    def other() -> str:
+        """Do something else."""
+        return "Done."
+
+    def reply(prompt):
+        names = ["other"] * ("red room" in prompt) + ["look", "look"]
+        calls = [call for name in names for call in calling(name).tool_calls]
+        return '{"answer": "red"}' if "Seen" in prompt else AIMessage("", tool_calls=calls)
+
+    model, seen = ScriptedModel(reply), []
+    for skills in ([], [SKILL]):
+        agent = Agent("a", model, skills=skills, tools=[look, other])
+        app = App("a", lambda m, s: agent_with(m, s, look, other), model, skills=skills, allow=["look", "other"])
+        decide(agent if kind == "agent" else app, tmp_path)
+        seen.append([message.text for message in model.conversations[-1][-2:]])
+    assert seen[0] == seen[1]
+    assert len(set(seen[0])) == 2
+
+
 def in_a_subagent(model, skills):
     def ask():
         return f"Told {create_agent(model, [look]).invoke({'messages': ['Go.']})['messages'][-1].text}"
@@ -291,3 +322,32 @@ def test_a_replay_changes_a_result_and_runs_no_tool(kind, edit, shown, tmp_path)
     assert "Seen" not in model.prompts[-1]
     assert next(TICKS) == before + 1
     assert decide(player, tmp_path).values == ["red"]
+
+
+def test_a_replay_runs_only_the_tools_that_its_change_reaches(tmp_path):
+    ran = []
+
+    def build(model, skills):
+        @tool
+        def recall(when: str, runtime: ToolRuntime) -> str:
+            """Say what was heard last."""
+            ran.append(when)
+            return f"Recalled {when}: {runtime.state['messages'][-2].text}"
+
+        return create_agent(model, [look, recall])
+
+    def reply(prompt):
+        if "Recalled late" in prompt:
+            return "blue" if "late: Gone." in prompt else "red"
+        if "Seen" in prompt or "Gone." in prompt:
+            return calling("recall", when="late")
+        return calling("look") if "Recalled early" in prompt else calling("recall", when="early")
+
+    app = App("a", build, ScriptedModel(reply), allow=["look", "recall"])
+    (episode,) = decide(app, tmp_path).episodes
+    for _ in range(2):
+        edit = Replace("tool:look", "Gone.")
+        result = replay(episode, edit, environment=TASKS[0], players=[app], run=Run(tmp_path))
+        assert result.tables()[0].rows[0][2:] == ['"red"', '"blue"']
+    assert decide(app, tmp_path).values == ["red"]
+    assert ran == ["early", "late", "late"]

@@ -10,7 +10,6 @@ from langchain_core.tools import BaseTool, tool
 from langgraph.types import Command
 
 from secondguess import App, InputError
-from secondguess.integrations.app.guard import Guard
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, calling, decide
 
@@ -167,10 +166,11 @@ def test_bad_arguments_are_told_to_the_model(send, sent):
     assert "to: Field required" in model.prompts[-1]
 
 
-def test_the_guard_is_lifted_with_its_last_hold():
-    before, guard = BaseTool.run, Guard()
-    first, second = guard.hold(), guard.hold()
-    first(None)
-    assert BaseTool.run is not before
-    second(None)
-    assert BaseTool.run is before
+def test_the_guard_is_put_back_if_other_code_took_it_off(send, sent, monkeypatch):
+    app = App("a", lambda model, skills: swallowing(model, send), ScriptedModel([]))
+    for _ in range(2):
+        with pytest.raises(InputError, match="neither allowed nor stubbed"):
+            decide(app)
+        assert not hasattr(BaseTool.run.__wrapped__, "__wrapped__")
+        monkeypatch.setattr(BaseTool, "run", BaseTool.run.__wrapped__)
+    assert sent == []
