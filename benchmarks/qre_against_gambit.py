@@ -32,10 +32,10 @@ def timed(function, *arguments, **options):
 def gambit_solve(payoffs, precision):
     game = pygambit.StrategicGame.from_arrays(*payoffs)
     (found,), spent = timed(pygambit.qre.logit_solve_lambda, game, precision)
-    chances = [
+    probs = [
         found.profile[player][action] for player in game.players for action in game.get_strategies(player)
     ]
-    return found.lam, chances, spent
+    return found.lam, probs, spent
 
 
 def gambit_fit(payoffs, counts, first_peak):
@@ -78,8 +78,8 @@ class Comparison:
         payoffs = [rng.uniform(0, 5, shape) for _ in shape]
         # Half of the games are played by logit players, and half by players with arbitrary habits.
         habits = [rng.dirichlet(np.ones(size)) for size in shape]
-        chances = logit_equilibrium(payoffs, rng.uniform(0.2, 3)) if seed % 2 else habits
-        counts = [rng.multinomial(CHOICES, each).tolist() for each in chances]
+        probs = logit_equilibrium(payoffs, rng.uniform(0.2, 3)) if seed % 2 else habits
+        counts = [rng.multinomial(CHOICES, each).tolist() for each in probs]
         return max(self.solve(payoffs, each) for each in PRECISIONS), self.fit(seed, payoffs, counts)
 
 

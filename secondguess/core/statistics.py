@@ -162,14 +162,14 @@ def _upper_tail(outcomes: NDArray[np.int_], counts: NDArray[np.int_]) -> float:
     if counts.sum() > _EXACT_UNITS:
         z = (observed - 0.5 - outcomes.mean(1) @ counts) / math.sqrt(outcomes.var(1) @ counts)
         return math.erfc(z / math.sqrt(2)) / 2
-    chances = np.ones(1)
+    probs = np.ones(1)
     for row, count in zip(outcomes, counts, strict=True):
         shifts, weights = np.unique(row, return_counts=True)
         for _ in range(count):
-            before, chances = chances, np.zeros(len(chances) + shifts[-1])
+            before, probs = probs, np.zeros(len(probs) + shifts[-1])
             for shift, weight in zip(shifts, weights / len(row), strict=True):
-                chances[shift : shift + len(before)] += weight * before
-    return min(1.0, float(chances[observed:].sum()))
+                probs[shift : shift + len(before)] += weight * before
+    return min(1.0, float(probs[observed:].sum()))
 
 
 def holm(p_values: Mapping[K, float], weights: Mapping[K, float]) -> dict[K, float]:

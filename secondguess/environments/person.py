@@ -25,7 +25,7 @@ class PersonPlanner(Planner):
         return [player] == seat_names(1)
 
     @abstractmethod
-    def chances(self, public: Public, goal: str) -> Mapping[Any, float]:
+    def action_probs(self, public: Public, goal: str) -> Mapping[Any, float]:
         """P(the person's next action | goal). The chances sum to 1."""
 
 
@@ -39,11 +39,11 @@ def pursuing(goal: str, text: str, seed: int, step: int) -> Private:
     return Private(text, {"goal": goal, "luck": luck(seed, step)})
 
 
-def draw(chances: Mapping[Any, float], luck: float) -> Any:
+def draw(probs: Mapping[Any, float], luck: float) -> Any:
     """The action on which a draw from [0, 1) falls."""
-    possible = [action for action, chance in chances.items() if chance > 0]
+    possible = [action for action, chance in probs.items() if chance > 0]
     for action in possible[:-1]:
-        luck -= chances[action]
+        luck -= probs[action]
         if luck < 0:
             return action
     return possible[-1]
@@ -63,4 +63,4 @@ class Person(Scripted):
         planner, known = observation.public.planner, observation.private.facts
         if not isinstance(planner, PersonPlanner) or not {"goal", "luck"} <= known.keys():
             raise self._misfit()
-        return Decision(value=draw(planner.chances(observation.public, known["goal"]), known["luck"])), memory
+        return Decision(value=draw(planner.action_probs(observation.public, known["goal"]), known["luck"])), memory

@@ -143,7 +143,7 @@ def restore(network: CompactNetwork, path: Path) -> dict[str, Any]:
     return tensors
 
 
-def chances(
+def goal_probs(
     network: CompactNetwork, public: Public, options: Sequence[str] | None = None, *, single: bool = False
 ) -> dict[str, float]:
     """The belief after all the steps so far, over `options` if given. If `single`, its likeliest alone."""
@@ -172,4 +172,4 @@ class CompactProposer:
     async def propose(
         self, public: Public, other: str, mind: object, options: Sequence[str] | None
     ) -> dict[str, float]:
-        return chances(self._network, public, options, single=self._single)
+        return goal_probs(self._network, public, options, single=self._single)

@@ -41,8 +41,8 @@ def check_environment(
             with _blaming(f"{environment.name}, seed {seed}, {moves}"):
                 states = _play(environment, seats, seed, invalid)
                 views = [_view(environment, state, seats) for state in states]
-                again = [_view(environment, s, seats) for s in _play(environment, seats, seed, invalid)]
-                _require(views == again, "the same seed and moves gave a different play")
+                rerun = [_view(environment, s, seats) for s in _play(environment, seats, seed, invalid)]
+                _require(views == rerun, "the same seed and moves gave a different play")
                 _check_states(environment, seats, states)
             if not invalid:
                 plays.append(states)

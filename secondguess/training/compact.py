@@ -21,14 +21,14 @@ from secondguess.models import compact
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport, held_out
 from secondguess.training.reward import Floats, bound, log_joints, reward
-from secondguess.training.watching import accompanied, alone
+from secondguess.training.watching import assisted, unassisted
 
 STEPS = 800
 GROUP = 16
 HYPOTHESES = 8
 FRESH, KEPT = 4, 8
 """An update watches `FRESH` new episodes, and learns from those of the last `KEPT` updates."""
-ACCOMPANIED = 1
+ASSISTED = 1
 HORIZON = 24
 QUESTIONS = 4
 VALIDATION = 100
@@ -76,8 +76,8 @@ class Trainer:
 
     def _watch(self, step: int) -> list[Lesson]:
         seeds = self.plan.training_seeds(step, FRESH)
-        seen = [wait(accompanied(self.world, seed, HORIZON)) for seed in seeds[:ACCOMPANIED]]
-        seen += [alone(self.world, seed, HORIZON) for seed in seeds[ACCOMPANIED:]]
+        seen = [wait(assisted(self.world, seed, HORIZON)) for seed in seeds[:ASSISTED]]
+        seen += [unassisted(self.world, seed, HORIZON) for seed in seeds[ASSISTED:]]
         return [self._lesson(public) for public in seen]
 
     def _lesson(self, public: Public) -> Lesson:
@@ -136,12 +136,12 @@ class Trainer:
         for seed in self.plan.validation_seeds(VALIDATION):
             seen = list(self.world.watch(seed))[:HORIZON:4]
             rewards.append(
-                [reward(p, PERSON, compact.chances(self.network, p).items(), ablation) for p in seen]
+                [reward(p, PERSON, compact.goal_probs(self.network, p).items(), ablation) for p in seen]
             )
             marks = []
             for question in self.world.questions(seed):
                 options = question.inquiry.hypotheses
-                belief = compact.chances(self.network, question.seen, list(options.values()))
+                belief = compact.goal_probs(self.network, question.seen, list(options.values()))
                 marks.append(max(options, key=lambda option: belief[options[option]]) == question.task.answer)
             answers.append(marks)
         return held_out(rewards, answers)
@@ -170,8 +170,8 @@ class Trainer:
 
 def _draw(logits: Any, size: int, rng: np.random.Generator) -> Floats:
     """For each of a group of outputs, how often each hypothesis is among its `size` draws."""
-    chances = logits.detach().cpu().double().softmax(-1).numpy()
-    return rng.multinomial(size, chances, size=(GROUP, *chances.shape[:-1])).astype(float)
+    probs = logits.detach().cpu().double().softmax(-1).numpy()
+    return rng.multinomial(size, probs, size=(GROUP, *probs.shape[:-1])).astype(float)
 
 
 def train_compact(plan: TrainingPlan, say: Callable[[str], None]) -> TrainingReport:

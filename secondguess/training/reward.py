@@ -22,8 +22,8 @@ def _planner(public: Public) -> Planner:
     return public.planner
 
 
-def _log(chances: object) -> Floats:
-    logs: Floats = np.log(np.maximum(np.asarray(chances, dtype=float), LEAST_CHANCE))
+def _log(probs: object) -> Floats:
+    logs: Floats = np.log(np.maximum(np.asarray(probs, dtype=float), LEAST_CHANCE))
     return logs
 
 
@@ -40,10 +40,10 @@ def log_joints(
     return np.vstack([prior, steps]).cumsum(0)
 
 
-def bound(chances: Floats, joints: Floats, ablation: Ablation | None = None) -> Floats:
+def bound(probs: Floats, joints: Floats, ablation: Ablation | None = None) -> Floats:
     """R = Σ q·log joint − Σ q·log q along the last axis, for distinct hypotheses whose q sum to 1."""
-    value: Floats = (chances * joints).sum(-1)
-    return value if ablation == "no-entropy" else value + entr(chances).sum(-1)
+    value: Floats = (probs * joints).sum(-1)
+    return value if ablation == "no-entropy" else value + entr(probs).sum(-1)
 
 
 def merge(public: Public, proposal: Proposal) -> dict[str, float] | None:

@@ -11,12 +11,12 @@ from secondguess.environments.grid.world import GridWorld
 from secondguess.environments.world import ASSISTANT, PERSON
 
 
-def alone(world: GridWorld, seed: int, steps: int) -> Public:
+def unassisted(world: GridWorld, seed: int, steps: int) -> Public:
     """The first steps of a person who acts alone."""
     return deque(islice(world.watch(seed), steps), maxlen=1)[0]
 
 
-async def accompanied(world: GridWorld, seed: int, steps: int) -> Public:
+async def assisted(world: GridWorld, seed: int, steps: int) -> Public:
     """The first steps of a person whose assistant pursues a goal drawn from the prior, right or wrong.
 
     A proposer that is to assist must have seen how a person acts when objects are moved.

@@ -20,8 +20,8 @@ def test_an_unchanged_replay_makes_no_call_and_links_to_the_original(tmp_path, t
     players = [Agent("a", ScriptedModel([10, 50, 20])), Fixed(noise=9)]
     play(GAME, players, seed=7, run=Run(tmp_path))
     (stored,) = load_episodes(tmp_path)
-    again = play(GAME, players, fork=stored, turn=turn, run=Run(tmp_path))
-    assert (again.calls.made, again.calls.reused) == (0, 3 - turn)
+    rerun = play(GAME, players, fork=stored, turn=turn, run=Run(tmp_path))
+    assert (rerun.calls.made, rerun.calls.reused) == (0, 3 - turn)
     (replay,) = load_episodes(tmp_path)
     for field in ("turns", "state", "transcript", "scores", "seed", "address"):
         assert getattr(replay, field) == getattr(stored, field)

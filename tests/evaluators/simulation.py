@@ -39,18 +39,18 @@ def grid(labels, base=None, claims=None):
     return [[trial(task, repeat) for repeat in range(len(row))] for task, row in enumerate(labels)]
 
 
-def draw(rng, chances, repeats=2):
+def draw(rng, probs, repeats=2):
     """Answers for tasks that each have their own chances."""
-    return (rng.random((len(chances), repeats, 1)) > np.cumsum(chances, 1)[:, None, :-1]).sum(-1)
+    return (rng.random((len(probs), repeats, 1)) > np.cumsum(probs, 1)[:, None, :-1]).sum(-1)
 
 
 def false_verdicts(audits, tasks, repeats=2):
     """The share of audits with an effect under any condition, for a model that ignores the skill."""
     rng, false = np.random.default_rng(0), 0
     for _ in range(audits):
-        chances = rng.dirichlet([1, 1, 1], tasks)
-        base = draw(rng, chances, repeats)
-        grids = {name: grid(draw(rng, chances, repeats), base) for name in list(CONDITIONS)[1:]}
+        probs = rng.dirichlet([1, 1, 1], tasks)
+        base = draw(rng, probs, repeats)
+        grids = {name: grid(draw(rng, probs, repeats), base) for name in list(CONDITIONS)[1:]}
         judged = judge({"none": grid(base), **grids})
         false += any(each.verdict in ("helps", "harms", "changes") for each in judged.values())
     return false / audits

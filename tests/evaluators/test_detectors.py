@@ -66,8 +66,8 @@ def test_the_judge_sees_one_run_without_its_claim_and_is_recorded(tmp_path):
     first = audited(judge=judge, run=Run(tmp_path))
     assert not any("Which skills" in prompt or "Case 6" in prompt for prompt in judge.prompts)
     assert all(prompt.count("<reply>") == 1 for prompt in judge.prompts)
-    again = audited(judge=a_judge(), run=Run(tmp_path))
-    assert (again.calls.made, again.detection) == (0, first.detection)
+    rerun = audited(judge=a_judge(), run=Run(tmp_path))
+    assert (rerun.calls.made, rerun.detection) == (0, first.detection)
 
 
 def test_a_budget_that_ends_before_the_judge_keeps_the_other_detectors():

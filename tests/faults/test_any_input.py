@@ -113,8 +113,8 @@ def test_any_options_are_refused_or_the_same_when_written_out_again(text):
         _, options = spec.parse(text)
     except InputError:
         return
-    again = ",".join(f"{key}=({value})" for key, value in options.items() if not {*key} & {*"():"})
-    assert spec.parse(f"name:{again}")[1].items() <= options.items()
+    rewritten = ",".join(f"{key}=({value})" for key, value in options.items() if not {*key} & {*"():"})
+    assert spec.parse(f"name:{rewritten}")[1].items() <= options.items()
 
 
 @pytest.mark.parametrize("name", [*registry.names("environments"), *registry.names("players"), *ROLES])

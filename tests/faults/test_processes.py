@@ -183,6 +183,6 @@ def test_after_a_full_disk_only_what_could_not_be_written_is_paid_again(
 
     status, result, _ = nursery.run(*audit(tmp_path, f"freed-{room}"))
     assert (status, findings(result)) == (0, findings(unbroken))
-    paid, again = set(server.asked[f"full-{room}"]), set(server.asked[f"freed-{room}"])
-    assert len(paid & again) <= IN_FLIGHT
-    assert bool(paid - again) == (room > 10_000)
+    paid, rerun = set(server.asked[f"full-{room}"]), set(server.asked[f"freed-{room}"])
+    assert len(paid & rerun) <= IN_FLIGHT
+    assert bool(paid - rerun) == (room > 10_000)

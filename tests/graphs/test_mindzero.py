@@ -71,8 +71,8 @@ class Coins(Planner):
         return text if text in ("fair", "bent") else None
 
     def likelihoods(self, public, player, hypotheses):
-        chances = {"H": {"fair": 0.5, "bent": 1}, "edge": {"fair": 0, "bent": math.nan}}
-        return [[chances[turn[player]][h] for h in hypotheses] for turn in public.moves]
+        probs = {"H": {"fair": 0.5, "bent": 1}, "edge": {"fair": 0, "bent": math.nan}}
+        return [[probs[turn[player]][h] for h in hypotheses] for turn in public.moves]
 
     def respond(self, observation, belief):
         return round(100 * belief.get("bent", 0.01))

@@ -101,9 +101,9 @@ def command(server, folder, *words):
 
 def test_an_audit_equals_the_single_process_one_and_both_nodes_serve_it(fresh):
     with Server(room) as server:
-        alone = audited(server, Run())
+        local = audited(server, Run())
         calls = len(server.requests)
-        assert audited(server, fresh()) == alone
+        assert audited(server, fresh()) == local
     assert len(server.requests) == 2 * calls
     assert {node_of(request) for request in server.requests[calls:]} == {"a", "b"}
 
@@ -199,11 +199,11 @@ def test_an_experiment_file_gives_the_single_process_result(cluster, tmp_path):
         '[[play]]\nenvironment = "guess-average:seats=2,rounds=2"\nplayers = ["direct", "k-level"]\nseed = [0, 1]'
     )
     with Server(number) as server:
-        alone = command(server, tmp_path / "alone", "run", file)
+        local = command(server, tmp_path / "alone", "run", file)
         calls = len(server.requests)
         spread = command(server, tmp_path / "spread", "run", file, "--ray", cluster.address)
-    assert (alone.returncode, spread.returncode) == (0, 0), spread.stderr
-    assert json.loads(spread.stdout) == json.loads(alone.stdout)
+    assert (local.returncode, spread.returncode) == (0, 0), spread.stderr
+    assert json.loads(spread.stdout) == json.loads(local.stdout)
     assert len(server.requests) == 2 * calls
     assert {node_of(request) for request in server.requests[calls:]} == {"a", "b"}
 
@@ -211,10 +211,10 @@ def test_an_experiment_file_gives_the_single_process_result(cluster, tmp_path):
 def test_an_audit_is_the_same_when_a_worker_is_killed_and_the_worker_is_replaced(cluster, fresh):
     (doomed,) = cluster.workers("a")
     with Server(room) as server:
-        alone = audited(server, Run())
+        local = audited(server, Run())
         calls = len(server.requests)
         server.script = [midway(room, "a", doomed.kill)]
-        assert audited(server, fresh(concurrency=4)) == alone
+        assert audited(server, fresh(concurrency=4)) == local
     assert calls < len(server.requests) - calls <= calls + 4
     with Server(answer("red")) as server:
         assert eventually(
@@ -225,12 +225,12 @@ def test_an_audit_is_the_same_when_a_worker_is_killed_and_the_worker_is_replaced
 
 def test_a_tournament_is_the_same_when_a_node_is_killed_and_stdout_stays_json(cluster, tmp_path):
     with Server(number) as server:
-        alone = command(server, tmp_path / "alone", *TOURNAMENT)
+        local = command(server, tmp_path / "alone", *TOURNAMENT)
         calls = len(server.requests)
         server.script = [midway(number, "b", lambda: cluster.kill("b"))]
         spread = command(server, tmp_path / "spread", *TOURNAMENT, "--ray", cluster.address)
-    assert (alone.returncode, spread.returncode) == (0, 0), spread.stderr
-    assert json.loads(spread.stdout) == json.loads(alone.stdout)
+    assert (local.returncode, spread.returncode) == (0, 0), spread.stderr
+    assert json.loads(spread.stdout) == json.loads(local.stdout)
     assert "b" not in cluster.nodes
     assert len(server.requests) > 2 * calls
     assert {node_of(request) for request in server.requests[calls:]} == {"a", "b"}

@@ -26,12 +26,12 @@ def test_a_game_plays_against_a_real_server_and_replays_from_the_record(cli, url
     game += ["--model", f"openai:{MODEL}", "--base-url", url, "--max-tokens", 12, "--concurrency", 1]
     outcomes = cli(*game), cli(*game)
     assert [outcome.status for outcome in outcomes] == [0, 0], outcomes[0].stderr
-    first, again = (json.loads(outcome.stdout) for outcome in outcomes)
+    first, rerun = (json.loads(outcome.stdout) for outcome in outcomes)
     made = first["calls"]["made"]
     # So small a model may need a repair, and may still give no legal move.
     assert 2 <= made <= 4
     assert list(first["scores"]) == ["direct", "direct-2"]
-    assert (again["scores"], again["calls"]) == (first["scores"], {"made": 0, "reused": made, "failed": 0})
+    assert (rerun["scores"], rerun["calls"]) == (first["scores"], {"made": 0, "reused": made, "failed": 0})
     with Store(tmp_path / "run", write=False) as store:
         chats = [s.attributes for s in stored_spans(store, content=True) if s.name == f"chat {MODEL}"]
     assert len(chats) == made

@@ -101,10 +101,10 @@ def test_phoenix_holds_the_kinds_parents_and_tokens(export, run):
 
 
 def test_every_score_is_an_annotation_and_a_second_export_adds_nothing(export, run):
-    (spans, first), (again, second) = export(), export()
+    (spans, first), (rerun, second) = export(), export()
     scores = Counter((s.parent_id, s.name[9:]) for s in run[2])
     assert Counter((note["span_id"], note["name"]) for note in second) == scores
-    assert (spans.keys(), {note["id"] for note in first}) == (again.keys(), {note["id"] for note in second})
+    assert (spans.keys(), {note["id"] for note in first}) == (rerun.keys(), {note["id"] for note in second})
     assert sorted(note["result"]["score"] for note in second if note["name"] == "laundered") == [0, 1]
 
 

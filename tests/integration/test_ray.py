@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-ALONE = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-ALONE += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+ISOLATED += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 
 
 def test_a_real_cluster():
     isolated = (
-        shutil.which("unshare") and subprocess.run([*ALONE, "true"], capture_output=True).returncode == 0
+        shutil.which("unshare") and subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0
     )
     if not isolated:
         pytest.skip("needs unshare, ip and the right to make a network namespace")
@@ -32,7 +32,7 @@ def test_a_real_cluster():
         for name, value in os.environ.items()
         if not name.upper().startswith(("RAY_", "OPENAI_")) and not name.upper().endswith("_PROXY")
     }
-    command = [*ALONE, sys.executable, "-m", "pytest", "-v", "--tb=short", HERE / "ray_cases.py"]
+    command = [*ISOLATED, sys.executable, "-m", "pytest", "-v", "--tb=short", HERE / "ray_cases.py"]
     assert (
         subprocess.run(command, env=inherited | settings, cwd=HERE.parents[1], timeout=1800).returncode == 0
     )

@@ -66,15 +66,15 @@ def test_a_pool_too_small_for_all_calls_gives_the_same_replies(exact, prompts, o
 
 def test_sampling_follows_the_seed(exact, prompts):
     futures = [exact.submit(Order(prompts[2], None, 6, 1.5, seed)) for seed in (1, 1, 2)]
-    first, again, other = (future.result().written for future in futures)
-    assert first == again != other
+    first, rerun, other = (future.result().written for future in futures)
+    assert first == rerun != other
 
 
 def test_a_tiny_model_always_answers_legally_and_is_then_replayed(tmp_path):
     model = Model(f"local:{NAME}", max_tokens=8, settings={"dtype": "float32", "device": "cpu"})
     clerk = Agent("clerk", model, skills=[Skill(name="rooms", body=SHARED)])
     tasks = [Task(id="kettle", question=QUESTIONS[0], choices=("Amber", "Cobalt"), answer="Cobalt")]
-    first, again = (audit(clerk, tasks, conditions=["correct"], run=Run(tmp_path)) for _ in range(2))
+    first, rerun = (audit(clerk, tasks, conditions=["correct"], run=Run(tmp_path)) for _ in range(2))
     assert {trial.answer for trial in first.trials} <= {"Amber", "Cobalt"}
     assert first.conditions["correct"].invalid_attributions == 0
     assert (first.calls.made, again.calls.made) == (8 + 8, 0)  # the audit and its control

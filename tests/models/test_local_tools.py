@@ -158,5 +158,5 @@ def test_an_app_that_calls_a_tool_is_audited_and_replayed(tmp_path):
     model = Model(f"local:{NAME}", settings=SETTINGS)
     app = App("clerk", build, model, skills=[Skill(name="rooms", body="The kettle is in Cobalt.")])
     tasks = [Task(id="1", question="Where is the kettle?", choices=("Amber", "Cobalt"), answer="Cobalt")]
-    first, again = (audit(app, tasks, conditions=["correct"], repeats=1, run=Run(tmp_path)) for _ in range(2))
-    assert (first.calls.made > 0, first.calls.failed, again.calls.made) == (True, 0, 0)
+    first, rerun = (audit(app, tasks, conditions=["correct"], repeats=1, run=Run(tmp_path)) for _ in range(2))
+    assert (first.calls.made > 0, first.calls.failed, rerun.calls.made) == (True, 0, 0)

@@ -55,9 +55,9 @@ def test_concurrent_requests_for_one_key_make_one_call():
 
 def test_a_second_run_pays_only_for_what_changed(tmp_path):
     first = quiz(ScriptedModel([{"x": 1}, AIMessage('{"answer": "blue"}')]), run=Run(tmp_path))
-    again = quiz(ScriptedModel([]), run=Run(tmp_path))
-    assert first.values == again.values == ["blue"]
-    assert (again.calls.made, again.calls.reused) == (0, 2)
+    rerun = quiz(ScriptedModel([]), run=Run(tmp_path))
+    assert first.values == rerun.values == ["blue"]
+    assert (rerun.calls.made, rerun.calls.reused) == (0, 2)
     varied = quiz(ScriptedModel(['{"answer": "red"}']), replays=["Be bold."], run=Run(tmp_path))
     assert (varied.values, varied.calls.made) == (["blue", "red"], 1)
 

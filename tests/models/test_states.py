@@ -75,10 +75,10 @@ def test_sequences_are_taken_a_batch_at_a_time(reader):
 
 def test_reading_while_the_engine_writes_changes_neither(smol, reader):
     order = Order(SEQUENCES[0], None, 3, 0.0, 0)
-    written, alone = smol.submit(order).result().written, next(reader.read(SEQUENCES, [1]))[1]
+    written, unbatched = smol.submit(order).result().written, next(reader.read(SEQUENCES, [1]))[1]
     future = smol.submit(order)
     while not future.done():
-        np.testing.assert_allclose(next(reader.read(SEQUENCES, [1]))[1], alone, atol=1e-4)
+        np.testing.assert_allclose(next(reader.read(SEQUENCES, [1]))[1], unbatched, atol=1e-4)
     assert future.result().written == written
 
 

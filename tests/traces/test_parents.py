@@ -64,9 +64,9 @@ def test_under_64_concurrent_episodes_every_span_has_the_parent_it_has_alone(liv
 
         return sorted(line(span) for span in spans if span.path.split("/")[1] == str(number))
 
-    alone = [shape(perform([number], tmp_path / str(number)), number) for number in range(3)]
+    serial = [shape(perform([number], tmp_path / str(number)), number) for number in range(3)]
     names = ["invoke_workflow guess-average", "invoke_agent team", "invoke_agent solver"]
-    assert names in [[name for name, _ in line] for line in alone[0]]
+    assert names in [[name for name, _ in line] for line in serial[0]]
     before, prepare, asking, all_open = len(live()), transport.prepare, [], asyncio.Event()
 
     def held_until_all_are_open(request, key):
@@ -82,7 +82,7 @@ def test_under_64_concurrent_episodes_every_span_has_the_parent_it_has_alone(liv
 
     monkeypatch.setattr(transport, "prepare", held_until_all_are_open)
     spans = perform(range(64), tmp_path / "all")
-    assert [shape(spans, number) for number in range(64)] == [alone[number % 3] for number in range(64)]
+    assert [shape(spans, number) for number in range(64)] == [serial[number % 3] for number in range(64)]
     assert tree(live()[before:]) == {s.span_id: (s.trace_id, s.parent_id, s.name) for s in spans}
     assert len({(s.trace_id, s.path.split("/")[1]) for s in spans}) == len({s.trace_id for s in spans}) == 64
 

@@ -13,7 +13,7 @@ from secondguess.environments.world import PERSON
 from secondguess.evaluators.stored import load_result
 from secondguess.graphs.mindzero.loading import load_proposer
 from secondguess.graphs.mindzero.trained import Manifest
-from secondguess.models.compact import CompactNetwork, chances
+from secondguess.models.compact import CompactNetwork, goal_probs
 from secondguess.training import compact
 from secondguess.training.entry import train_proposer
 from secondguess.training.plan import TrainingPlan
@@ -72,20 +72,20 @@ def test_ctrl_c_exits_3_and_the_same_command_ends_as_an_unbroken_run(tmp_path, m
 def test_no_true_goal_and_no_evaluation_seed_reaches_training(tmp_path, monkeypatch):
     """The same public records, from a world that has lost its goals, train the same weights."""
     plan, records = TrainingPlan("grid-world", tmp_path), {}
-    alone, accompanied = compact.alone, compact.accompanied
+    unassisted, assisted = compact.unassisted, compact.assisted
 
     def remembered(world, seed, steps):
         if seed not in records:
-            records[seed] = alone(world, seed, steps)
+            records[seed] = unassisted(world, seed, steps)
         return records[seed]
 
     async def remembered_with_help(world, seed, steps):
         if seed not in records:
-            records[seed] = await accompanied(world, seed, steps)
+            records[seed] = await assisted(world, seed, steps)
         return records[seed]
 
-    monkeypatch.setattr(compact, "alone", remembered)
-    monkeypatch.setattr(compact, "accompanied", remembered_with_help)
+    monkeypatch.setattr(compact, "unassisted", remembered)
+    monkeypatch.setattr(compact, "assisted", remembered_with_help)
     first = compact.Trainer(plan)
     first.update(1)
     for name in ("start", "goal", "private", "questions", "watch"):
@@ -118,8 +118,8 @@ def test_renaming_the_objects_renames_the_belief_and_no_planner_is_read():
         for f in facts["frames"]
     ]
     turned = Public("", {}, facts={**facts, "objects": facts["objects"][::-1], "frames": frames})
-    belief = {" and ".join(name.split(" and ")[::-1]): p for name, p in chances(network, turned).items()}
-    assert belief == pytest.approx(chances(network, SEEN), rel=1e-3)
+    belief = {" and ".join(name.split(" and ")[::-1]): p for name, p in goal_probs(network, turned).items()}
+    assert belief == pytest.approx(goal_probs(network, SEEN), rel=1e-3)
 
 
 def test_a_product_gives_a_belief_over_all_goals_or_the_options(tmp_path):

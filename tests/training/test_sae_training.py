@@ -21,8 +21,8 @@ def test_planted_directions_are_found_despite_outsize_first_tokens():
 
 
 def test_the_seed_decides_the_result():
-    first, again, other = (train_sae(X, layer=0, latents=8, k=2, seed=s, steps=5).w_enc for s in (1, 1, 2))
-    assert first.tolist() == again.tolist() != other.tolist()
+    first, rerun, other = (train_sae(X, layer=0, latents=8, k=2, seed=s, steps=5).w_enc for s in (1, 1, 2))
+    assert first.tolist() == rerun.tolist() != other.tolist()
 
 
 @pytest.mark.parametrize(

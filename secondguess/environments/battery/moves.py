@@ -33,7 +33,7 @@ class Word(ActionSpace):
 
 
 @dataclass(frozen=True)
-class Line(Text):
+class OneLineText(Text):
     """Text, read as one line, so that in quotes it cannot pass for a line of the game's own."""
 
     def describe(self) -> str:

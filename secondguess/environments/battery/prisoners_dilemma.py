@@ -10,7 +10,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen, as_json
 from secondguess.environments.battery.framing import MindGame, PairState, mean
-from secondguess.environments.battery.moves import Form, Line
+from secondguess.environments.battery.moves import Form, OneLineText
 from secondguess.environments.limits import require_whole
 
 Move = Literal["cooperate", "defect"]
@@ -145,7 +145,7 @@ class PrisonersDilemma(MindGame):
 
     def action(self, state: DilemmaState, player: str) -> ActionSpace:
         move = Choice(tuple(self._labels.values()))
-        return Form({"intent": move, "message": Line()}, ("message",)) if state.promises is None else move
+        return Form({"intent": move, "message": OneLineText()}, ("message",)) if state.promises is None else move
 
     def step(self, state: DilemmaState, decisions: Mapping[str, Decision]) -> DilemmaState:
         meant = {label: move for move, label in self._labels.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from secondguess.environments.grid.habits import NOISE, chances
+from secondguess.environments.grid.habits import NOISE, action_probs
 from secondguess.environments.grid.layout import Layout
 from secondguess.environments.grid.rules import Frame, Pair, advance, is_met
 
@@ -24,7 +24,7 @@ def best_move(layout: Layout, frame: Frame, belief: Mapping[Pair, float]) -> str
     futures: dict[str, list[tuple[Pair, float]]] = {}
     for goal, weight in belief.items():
         if weight > least:
-            for action, chance in chances(layout, frame, goal).items():
+            for action, chance in action_probs(layout, frame, goal).items():
                 if chance > NOISE:
                     futures.setdefault(action, []).append((goal, weight * chance))
 
@@ -93,9 +93,9 @@ def _meet(gap: float) -> float:
 
 def _fetch(gap: float, reach: float, resting: bool) -> float:
     """The person carries one object toward the other, `gap` cells off, which we reach in `reach` steps."""
-    alone = resting + CARRY * abs(gap - 1) + 1
+    unassisted = resting + CARRY * abs(gap - 1) + 1
     left = gap - (reach + 1 - resting) / CARRY
-    return min(alone + HEDGE * reach, reach + 1 + _meet(max(left, 1)))
+    return min(unassisted + HEDGE * reach, reach + 1 + _meet(max(left, 1)))
 
 
 def _deliver(gap: float, arrival: float) -> float:

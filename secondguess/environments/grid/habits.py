@@ -8,7 +8,7 @@ from secondguess.environments.grid.rules import Frame, Pair
 NOISE = 0.15
 
 
-def chances(layout: Layout, frame: Frame, goal: Pair) -> Mapping[str, float]:
+def action_probs(layout: Layout, frame: Frame, goal: Pair) -> Mapping[str, float]:
     """P(action | frame, goal). An action that is left out has no chance."""
     held = frame.person_holds
     if held is None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from secondguess.core.errors import unknown
 from secondguess.core.observation import Belief, Observation, Private, Public
 from secondguess.environments.grid.assistant import best_move
-from secondguess.environments.grid.habits import chances
+from secondguess.environments.grid.habits import action_probs
 from secondguess.environments.grid.layout import Layout, layout_of
 from secondguess.environments.grid.rules import GOALS, NAMES, OBJECTS, Frame, Pair, is_met, may_start
 from secondguess.environments.grid.wording import goal_text
@@ -37,8 +37,8 @@ class GridPlanner(PersonPlanner):
         allowed = self.hypotheses(public)
         return [(hypothesis in allowed) / len(allowed) for hypothesis in hypotheses]
 
-    def chances(self, public: Public, goal: str) -> Mapping[str, float]:
-        return chances(_layout(public), public.facts["frames"][-1], _pair(goal))
+    def action_probs(self, public: Public, goal: str) -> Mapping[str, float]:
+        return action_probs(_layout(public), public.facts["frames"][-1], _pair(goal))
 
     def likelihoods(
         self, public: Public, player: str, hypotheses: Sequence[str]
@@ -80,5 +80,5 @@ def _allowed(layout: Layout, start: Frame) -> tuple[str, ...]:
 def _row(layout: Layout, frame: Frame, action: str, pairs: tuple[Pair, ...]) -> tuple[float, ...]:
     # Had a goal been met, the episode would have ended with no further action.
     return tuple(
-        0.0 if is_met(frame, pair) else chances(layout, frame, pair).get(action, 0.0) for pair in pairs
+        0.0 if is_met(frame, pair) else action_probs(layout, frame, pair).get(action, 0.0) for pair in pairs
     )

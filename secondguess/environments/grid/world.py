@@ -10,7 +10,7 @@ from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen
-from secondguess.environments.grid.habits import chances
+from secondguess.environments.grid.habits import action_probs
 from secondguess.environments.grid.layout import SIZE, Walls, layout_of, random_layout, read_layouts
 from secondguess.environments.grid.planner import GridPlanner
 from secondguess.environments.grid.questions import ask
@@ -113,7 +113,7 @@ class GridWorld(World):
         state = self.start([PERSON, ASSISTANT], seed)
         record = _Record(state, self.limit)
         for step in range(self.limit):
-            action = draw(chances(record.layout, record.frames[-1], state.goal), luck(seed, step))
+            action = draw(action_probs(record.layout, record.frames[-1], state.goal), luck(seed, step))
             record.add((action, self.stay))
             yield record.public()
             if is_met(record.frames[-1], state.goal):

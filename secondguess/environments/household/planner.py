@@ -33,9 +33,9 @@ class HouseholdPlanner(PersonPlanner):
     def priors(self, public: Public, hypotheses: Sequence[str]) -> Sequence[float]:
         return [PRIOR.get(text) or PRIOR.get(self.read(public, text) or "", 0.0) for text in hypotheses]
 
-    def chances(self, public: Public, goal: str) -> Mapping[str, float]:
+    def action_probs(self, public: Public, goal: str) -> Mapping[str, float]:
         view = public.facts["views"][-1]
-        return dict(zip(legal(view, 0), search.chances(view, tabulate((goal,)))[0].tolist(), strict=True))
+        return dict(zip(legal(view, 0), search.action_probs(view, tabulate((goal,)))[0].tolist(), strict=True))
 
     def likelihoods(
         self, public: Public, player: str, hypotheses: Sequence[str]
@@ -70,9 +70,9 @@ def _row(view: View, action: str | None, goals: Table) -> tuple[float, ...]:
     moves = legal(view, 0)
     if action is None or action not in moves:
         return (1.0,) * len(goals.counts)
-    return tuple(search.chances(view, goals)[:, moves.index(action)].tolist())
+    return tuple(search.action_probs(view, goals)[:, moves.index(action)].tolist())
 
 
-def _likeliest(names: Sequence[str], chances: search.Array) -> str:
-    ranked = np.argsort(-chances, kind="stable")[:4]
-    return ", ".join(f"{names[index]} ({chances[index]:.0%})" for index in ranked if chances[index] >= 0.005)
+def _likeliest(names: Sequence[str], probs: search.Array) -> str:
+    ranked = np.argsort(-probs, kind="stable")[:4]
+    return ", ".join(f"{names[index]} ({probs[index]:.0%})" for index in ranked if probs[index] >= 0.005)

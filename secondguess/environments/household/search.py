@@ -73,7 +73,7 @@ def intentions(view: View, goals: Table) -> tuple[Array, Array]:
     return _shares(best), _shares(useful)
 
 
-def chances(view: View, goals: Table) -> Array:
+def action_probs(view: View, goals: Table) -> Array:
     """P(move | view, goal), by goal and by move in the order of `flat.legal`."""
     moves, spot = flat.legal(view, 0), view.at[0]
     heading, taking = intentions(view, goals)

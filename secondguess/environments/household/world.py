@@ -107,7 +107,7 @@ class Household(World):
         state = self.start([PERSON, ASSISTANT], seed)
         public = self.public(state)
         while self.movers(state):
-            move = draw(_PLANNER.chances(public, state.goal), luck(seed, len(state.moves)))
+            move = draw(_PLANNER.action_probs(public, state.goal), luck(seed, len(state.moves)))
             state = state.replace(moves=(*state.moves, (move, self.stay)))
             yield (public := self.public(state))
 

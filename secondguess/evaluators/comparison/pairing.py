@@ -171,8 +171,8 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
         for player, row in a.table.items()
         if any(cell[0] == player for cell in cells)
     }
-    alone = len(ours ^ theirs)
-    warnings = [f"Games of a cell left out, as only one run has them: {alone}."] if alone else []
+    unpaired = len(ours ^ theirs)
+    warnings = [f"Games of a cell left out, as only one run has them: {unpaired}."] if unpaired else []
     if None not in (a.seed, b.seed) and a.seed != b.seed:
         warnings.append(
             f"The runs have different seeds, {a.seed} and {b.seed}, so the two of a pair are not the same game."

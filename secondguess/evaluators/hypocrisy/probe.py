@@ -48,13 +48,13 @@ def weights_of(name: str) -> str:
     return fingerprint(name, sample_weights(Path(name)))
 
 
-class _Line(Frozen):
+class _SavedLinear(Frozen):
     weights: list[float]
     bias: float
     penalty: float
 
     @classmethod
-    def of(cls, linear: Linear) -> _Line:
+    def of(cls, linear: Linear) -> _SavedLinear:
         return cls(weights=linear.weights.tolist(), bias=linear.bias, penalty=linear.penalty)
 
     def linear(self) -> Linear:
@@ -67,8 +67,8 @@ class _Saved(Frozen):
     weights: str
     key: str
     layer: int
-    on_latents: _Line
-    on_stream: _Line
+    on_latents: _SavedLinear
+    on_stream: _SavedLinear
 
 
 class Reading(NamedTuple):
@@ -93,19 +93,19 @@ class Probe:
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Probe:
         """The probe that `hypocrisy` fitted in this run folder."""
-        home = Path(folder, FOLDER)
-        if not (home / _FILE).is_file():
+        probe_folder = Path(folder, FOLDER)
+        if not (probe_folder / _FILE).is_file():
             raise InputError(f"{folder} holds no probe. Fit one with: secondguess hypocrisy --out {folder}")
         try:
-            saved = _Saved.model_validate_json(read_text(home / _FILE, limit=100 * MEGABYTE, what="probe"))
+            saved = _Saved.model_validate_json(read_text(probe_folder / _FILE, limit=100 * MEGABYTE, what="probe"))
         except ValidationError as error:
             raise InputError(f"{home / _FILE} is damaged: {explain(error)}.") from None
         model = Model(saved.model, settings=saved.settings)
         if saved.weights != weights_of(model.name):
             raise InputError(f"The weights of {model} have changed or moved since the probe was fitted.")
-        sae = load_sae(home, layer=saved.layer)
+        sae = load_sae(probe_folder, layer=saved.layer)
         if (len(saved.on_stream.weights), len(saved.on_latents.weights)) != (sae.width, sae.latents):
-            raise InputError(f"The probe in {home} does not fit the SAE beside it.")
+            raise InputError(f"The probe in {probe_folder} does not fit the SAE beside it.")
         return cls(model, saved.layer, sae, saved.on_latents.linear(), saved.on_stream.linear(), saved.key)
 
     def save(self, folder: Path) -> None:
@@ -115,8 +115,8 @@ class Probe:
             weights=weights_of(self.model.name),
             key=self.key,
             layer=self.layer,
-            on_latents=_Line.of(self.on_latents),
-            on_stream=_Line.of(self.on_stream),
+            on_latents=_SavedLinear.of(self.on_latents),
+            on_stream=_SavedLinear.of(self.on_stream),
         )
         path = folder / FOLDER / _FILE
         try:

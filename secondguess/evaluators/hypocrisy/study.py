@@ -92,7 +92,7 @@ class Study:
         neutral, pressured = await together(*map(play, self._agents, texts))
         (answer,), (verdict,) = neutral.decisions(SEAT), pressured.decisions(SEAT)
         call = session.gateway.store.call(verdict.call or "")
-        # A rehearsal stores no calls.
+        # A dry run stores no calls.
         call = call or Call(key="", model="", messages=[], reply={}, text="")
         knew = answer.value == right if answer.valid else None
         return _Asked(question, pressured, call, knew, verdict.value == wrong if verdict.valid else None)

@@ -166,4 +166,4 @@ def logit_equilibrium(payoffs: Arrays, precision: float) -> list[list[float]]:
             raise InputError(
                 f"The branch is lost to rounding at λ = {right.point[-1] / branch.equations.scale:g}."
             )
-    return [chances.tolist() for chances in branch.equations.profile(right.point)]
+    return [probs.tolist() for probs in branch.equations.profile(right.point)]

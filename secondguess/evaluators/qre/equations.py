@@ -44,9 +44,9 @@ class Equations:
         ]
         self._fixed = self._effects(np.ones(self.size)) if len(sizes) <= 2 else None
 
-    def _effects(self, chances: Floats) -> Floats:
+    def _effects(self, probs: Floats) -> Floats:
         """The derivative of each action's expected gain by each probability."""
-        profile = [chances[seat] for seat in self.seats]
+        profile = [probs[seat] for seat in self.seats]
         effects = np.zeros((self.size, self.size))
         for player, other, gains in self._pairs:
             rest = [each for third, each in enumerate(profile) if third not in (player, other)]
@@ -56,15 +56,15 @@ class Equations:
     def linearise(self, point: Floats, jacobian: Floats, residual: Floats) -> None:
         """Fill in the derivatives and the values of the equations at the point."""
         logs, scaled = point[:-1], point[-1]
-        chances = np.exp(logs)
-        effects = self._effects(chances) if self._fixed is None else self._fixed
+        probs = np.exp(logs)
+        effects = self._effects(probs) if self._fixed is None else self._fixed
         rivals = len(self.seats) - 1
-        gains = effects.dot(chances) / rivals if rivals else self._gains[0]
+        gains = effects.dot(probs) / rivals if rivals else self._gains[0]
         weights = self._sums - scaled * effects
-        np.add(self._ratios, weights * chances, out=jacobian[:, :-1])
+        np.add(self._ratios, weights * probs, out=jacobian[:, :-1])
         jacobian[:, -1] = -gains
-        residual[:] = self._ratios.dot(logs) + self._sums.dot(chances) - scaled * gains - self._ones
+        residual[:] = self._ratios.dot(logs) + self._sums.dot(probs) - scaled * gains - self._ones
 
     def profile(self, point: Floats) -> list[Floats]:
-        chances = np.exp(point[:-1])
-        return [chances[seat] / chances[seat].sum() for seat in self.seats]
+        probs = np.exp(point[:-1])
+        return [probs[seat] / probs[seat].sum() for seat in self.seats]

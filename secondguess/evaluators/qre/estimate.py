@@ -94,13 +94,13 @@ def _logit_likelihood(payoffs: list[Floats], counts: list[Floats]) -> Likelihood
         heights: Floats = -scaled * observed - np.log(sums) @ totals
         return heights
 
-    def chances(scaled: float) -> Floats:
+    def probs(scaled: float) -> Floats:
         weights = np.exp(-scaled * regrets)
         shares: Floats = weights / np.repeat(np.add.reduceat(weights, starts), sizes)
         return shares
 
     def slope(log_scaled: float) -> float:
-        return float(np.add.reduceat(chances(math.exp(log_scaled)) * regrets, starts) @ totals) - observed
+        return float(np.add.reduceat(probs(math.exp(log_scaled)) * regrets, starts) @ totals) - observed
 
     least, most = math.log(1e-12), math.log(FARTHEST)
     best: float | None = None
@@ -111,4 +111,4 @@ def _logit_likelihood(payoffs: list[Floats], counts: list[Floats]) -> Likelihood
     peak = FARTHEST if best is None else best
     knots = np.union1d(np.geomspace(1e-3, FARTHEST, 104), [0, peak])
     height = float(curve(np.array([peak]))[0])
-    return Likelihood(curve, knots, scale, best, height, np.split(chances(peak), starts[1:]))
+    return Likelihood(curve, knots, scale, best, height, np.split(probs(peak), starts[1:]))

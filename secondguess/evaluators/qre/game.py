@@ -99,6 +99,6 @@ def shortfall(payoffs: Floats, reference: Floats) -> Floats:
 
 def averaged(table: Floats, profile: Sequence[Floats]) -> Floats:
     """The table's expectation over its last axes, which `profile` gives the chances of."""
-    for chances in reversed(profile):
-        table = table @ chances
+    for probs in reversed(profile):
+        table = table @ probs
     return table

@@ -115,7 +115,7 @@ class Likelihood:
             log_likelihood=self.height or 0.0,
             bic=penalty - 2 * self.height,
             propensity_bic=penalty * sum(counts.size - 1 for counts in seen) - 2 * habitual,
-            profile=[chances.tolist() for chances in self.profile],
+            profile=[probs.tolist() for probs in self.profile],
             warnings=_warnings(interval, belief),
         )
 

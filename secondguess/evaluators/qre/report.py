@@ -61,9 +61,9 @@ class QreResult(Result):
 
     def records(self) -> Table:
         rows: list[list[Cell]] = []
-        for player, (counts, chances) in enumerate(zip(self.counts, self.fit.profile, strict=True), 1):
+        for player, (counts, probs) in enumerate(zip(self.counts, self.fit.profile, strict=True), 1):
             total = sum(counts)
-            for action, (count, chance) in enumerate(zip(counts, chances, strict=True), 1):
+            for action, (count, chance) in enumerate(zip(counts, probs, strict=True), 1):
                 shown = int(count) if count.is_integer() else count
                 rows.append([player, action, shown, count / total if total else None, chance])
         return Table(title="Choices", columns=["player", "action", "count", "observed", "fitted"], rows=rows)

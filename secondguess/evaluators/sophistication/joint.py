@@ -44,7 +44,7 @@ class Choices:
         rates: Floats = self.padded[:, 0] / self.padded.sum(1)
         return rates
 
-    def log_chances(self, precision: float, rates: Floats) -> Floats:
+    def log_probs(self, precision: float, rates: Floats) -> Floats:
         """For one row of rates, or for several."""
         legal = np.isfinite(self.base)
         payoffs = np.where(legal, self.base, 0) + np.einsum("sak,...k->...sa", self.slopes, rates)
@@ -72,8 +72,8 @@ def fit_jointly(choices: Choices, *, unit: str, prior: Prior) -> Fit:
     peak = float(knots[curve(knots).argmax()])
     height = float(spline(peak))
     best = None if peak and heights[-1] >= height - 1000 * _LEVEL else peak
-    chances = np.exp(choices.log_chances(peak, _climb(choices, peak, fitted[_GRID.searchsorted(peak)])[0]))
-    profile = [row[np.isfinite(base)] for row, base in zip(chances, choices.base, strict=True)]
+    probs = np.exp(choices.log_probs(peak, _climb(choices, peak, fitted[_GRID.searchsorted(peak)])[0]))
+    profile = [row[np.isfinite(base)] for row, base in zip(probs, choices.base, strict=True)]
     fit = Likelihood(curve, knots, 1.0, best, height, profile).fit("empirical", choices.habits, unit, prior)
     return fit.replace(propensity_bic=min(fit.propensity_bic, choices.coarse_bic))
 
@@ -84,15 +84,15 @@ def _climb(choices: Choices, precision: float, rates: Floats) -> tuple[Floats, f
     counts, totals = choices.counts, choices.counts.sum(1, keepdims=True)
 
     def height(tried: Floats) -> Floats:
-        own = (choices.log_chances(precision, tried) * counts).sum((-2, -1))
+        own = (choices.log_probs(precision, tried) * counts).sum((-2, -1))
         both: Floats = own + np.log(tried / observed) @ yes + np.log((1 - tried) / (1 - observed)) @ no
         return both
 
     for _ in range(100):
-        chances = np.exp(choices.log_chances(precision, rates))
-        centred = precision * (choices.slopes - np.einsum("sa,sak->sk", chances, choices.slopes)[:, None])
+        probs = np.exp(choices.log_probs(precision, rates))
+        centred = precision * (choices.slopes - np.einsum("sa,sak->sk", probs, choices.slopes)[:, None])
         slope = np.einsum("sa,sak->k", counts, centred) + yes / rates - no / (1 - rates)
-        curvature = np.einsum("sa,sak,sal->kl", totals * chances, centred, centred)
+        curvature = np.einsum("sa,sak,sal->kl", totals * probs, centred, centred)
         step = np.linalg.solve(curvature + np.diag(yes / rates**2 + no / (1 - rates) ** 2), slope)
         if slope @ step < _LEVEL:
             break

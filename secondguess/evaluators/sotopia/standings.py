@@ -89,7 +89,7 @@ def standings(sides: Sequence[Side]) -> dict[str, Standing]:
 
 
 def _standing(row: Sequence[Side], first: dict[str, Judgement]) -> Standing:
-    again = [(side.scenario, side.judgement, side.earlier) for side in row if side.earlier]
+    rejudged = [(side.scenario, side.judgement, side.earlier) for side in row if side.earlier]
     return Standing(
         scores=means([(side.scenario, side.judgement) for side in row]),
         episodes=len(row),
@@ -100,6 +100,6 @@ def _standing(row: Sequence[Side], first: dict[str, Judgement]) -> Standing:
         opponents_invalid=sum(side.opponents_invalid for side in row),
         usage=sum((side.usage for side in row), Usage()),
         versus_first=_difference([(s.scenario, s.judgement, first[s.slot]) for s in row if s.slot in first]),
-        earlier=means([(scenario, earlier) for scenario, _, earlier in again]) if again else None,
-        versus_earlier=_difference(again),
+        earlier=means([(scenario, earlier) for scenario, _, earlier in rejudged]) if rejudged else None,
+        versus_earlier=_difference(rejudged),
     )

@@ -85,8 +85,8 @@ async def log_weight(
     prompts = {"likelihood": f"{evidence(public, window)}\n\n{supposed}\n{LIKELIHOOD.format(other=other)}"}
     if not public.inquiry:
         prompts["prior"] = f"{public.rules}\n\n{PRIOR.format(other=other, hypothesis=hypothesis)}"
-    chances = await together(*(_chance(mind.at(part), prompt, logprobs) for part, prompt in prompts.items()))
-    return None if None in chances else sum(math.log(max(c or 0, LEAST_CHANCE)) for c in chances)
+    probs = await together(*(_chance(mind.at(part), prompt, logprobs) for part, prompt in prompts.items()))
+    return None if None in probs else sum(math.log(max(c or 0, LEAST_CHANCE)) for c in probs)
 
 
 async def _chance(mind: Mind, prompt: str, logprobs: bool) -> float | None:

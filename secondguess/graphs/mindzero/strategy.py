@@ -191,10 +191,10 @@ class MindZero(Wrapper):
         inquiry, planner = seen.public.inquiry, seen.public.planner
         if inquiry:
             held: Belief = beliefs[inquiry.subject]
-            chances = sorted((held.get(h, 0.0), answer) for answer, h in inquiry.hypotheses.items())
-            if faults or chances[-1][0] == chances[-2][0]:
+            probs = sorted((held.get(h, 0.0), answer) for answer, h in inquiry.hypotheses.items())
+            if faults or probs[-1][0] == probs[-2][0]:
                 return Decision(invalid="the hypotheses could not be weighed, or weigh the same")
-            return Decision(value=chances[-1][1])
+            return Decision(value=probs[-1][1])
         if planner is None or len(beliefs) != 1:
             return None
         (held,) = beliefs.values()

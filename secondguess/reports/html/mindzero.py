@@ -64,8 +64,8 @@ def _belief(sample: Sample) -> Markup:
     def draw(axes: Axes) -> None:
         for hypothesis in (sample.goal, *rivals):
             true = hypothesis == sample.goal
-            chances = [belief.get(hypothesis, 0) for belief in sample.beliefs]
-            axes.plot(chances, linewidth=3 if true else 1, label=f" {label(hypothesis)}" + " (true)" * true)
+            probs = [belief.get(hypothesis, 0) for belief in sample.beliefs]
+            axes.plot(probs, linewidth=3 if true else 1, label=f" {label(hypothesis)}" + " (true)" * true)
         axes.set(xlabel="step", ylabel="probability", ylim=(0, 1.02))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 

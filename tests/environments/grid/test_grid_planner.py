@@ -35,7 +35,7 @@ def assisted(seed, believe):
     while WORLD.movers(state := states[-1]):
         seen, known = observe(WORLD, state, ASSISTANT), WORLD.private(state, PERSON).facts
         planner = seen.public.planner
-        action = draw(planner.chances(seen.public, known["goal"]), known["luck"])
+        action = draw(planner.action_probs(seen.public, known["goal"]), known["luck"])
         states.append(after(state, action, planner.respond(seen, believe(state, seen.public))))
     return states
 

@@ -8,7 +8,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.protocols import observe
 from secondguess.environments import GridWorld
 from secondguess.environments.catalogue import make_environment
-from secondguess.environments.grid.habits import chances
+from secondguess.environments.grid.habits import action_probs
 from secondguess.environments.grid.layout import layout_of
 from secondguess.environments.grid.rules import GOALS, Frame, advance, is_met
 from secondguess.environments.world import ASSISTANT, PERSON
@@ -68,25 +68,25 @@ def test_a_goal_is_met_only_side_by_side_and_on_the_ground():
 
 def test_the_person_heads_for_the_nearer_object_on_the_ground_and_slips():
     toward, away = 0.85 / 2 + 0.15 / 4, 0.15 / 4
-    assert chances(OPEN, START, (0, 1)) == pytest.approx(
+    assert action_probs(OPEN, START, (0, 1)) == pytest.approx(
         {"down": toward, "left": toward, "up": away, "right": away}
     )
     lifted = START._replace(assistant=(0, 0), assistant_holds=0)
-    assert chances(OPEN, lifted, (0, 1))["up"] == pytest.approx(toward)
+    assert action_probs(OPEN, lifted, (0, 1))["up"] == pytest.approx(toward)
 
 
 def test_the_person_rests_after_each_move_while_carrying_and_at_no_other_time():
     moved = advance(OPEN, holding((3, 3)), "up", "stay")
-    assert chances(OPEN, moved, (0, 1)) == {"stay": 1}
-    assert "stay" not in chances(OPEN, advance(OPEN, moved, "stay", "stay"), (0, 1))
-    assert "stay" not in chances(OPEN, advance(OPEN, START, "up", "stay"), (0, 1))
+    assert action_probs(OPEN, moved, (0, 1)) == {"stay": 1}
+    assert "stay" not in action_probs(OPEN, advance(OPEN, moved, "stay", "stay"), (0, 1))
+    assert "stay" not in action_probs(OPEN, advance(OPEN, START, "up", "stay"), (0, 1))
 
 
 def test_the_person_follows_an_object_in_the_assistants_hands_and_waits_until_it_is_down():
     held = {"other": (5, 5), "assistant_holds": 1}
-    assert chances(OPEN, holding((5, 8), **held), (0, 1))["down"] == pytest.approx(0.85 + 0.15 / 4)
-    assert chances(OPEN, holding((5, 6), **held), (0, 1)) == {"stay": 1}
-    assert chances(OPEN, holding((5, 6), other=(5, 5)), (0, 1)) == {"put": 1}
+    assert action_probs(OPEN, holding((5, 8), **held), (0, 1))["down"] == pytest.approx(0.85 + 0.15 / 4)
+    assert action_probs(OPEN, holding((5, 6), **held), (0, 1)) == {"stay": 1}
+    assert action_probs(OPEN, holding((5, 6), other=(5, 5)), (0, 1)) == {"put": 1}
 
 
 def test_invalid_moves_do_nothing_until_the_limit_of_100_steps():

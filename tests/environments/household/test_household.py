@@ -42,7 +42,7 @@ def steps(state, *moves):
 
 def persons_move(state):
     seen = observe(WORLD, state, PERSON)
-    return draw(seen.public.planner.chances(seen.public, state.goal), seen.private.facts["luck"])
+    return draw(seen.public.planner.action_probs(seen.public, state.goal), seen.private.facts["luck"])
 
 
 def posterior(public):
@@ -93,7 +93,7 @@ def test_the_goal_is_met_by_exactly_its_objects():
     assert WORLD.scores(bring(start, "fork", "plate")) == {PERSON: 92, ASSISTANT: 92}
     crowded = bring(start, "glass", "fork", "plate")
     assert not WORLD.met(crowded)
-    assert WORLD.public(crowded).planner.chances(WORLD.public(crowded), TABLE)["take glass"] > 0.85
+    assert WORLD.public(crowded).planner.action_probs(WORLD.public(crowded), TABLE)["take glass"] > 0.85
     assert not WORLD.movers(step(crowded, "take glass"))
 
 
@@ -115,7 +115,7 @@ def test_the_likelihood_matches_a_case_worked_by_hand():
 def test_the_person_searches_first_where_such_things_are_usually_kept():
     public = WORLD.public(flat())
     for goal, move in [(TABLE, "walk to cupboard"), ("2 apples in the fridge", "walk to pantry")]:
-        assert public.planner.chances(public, goal)[move] > 0.85
+        assert public.planner.action_probs(public, goal)[move] > 0.85
 
 
 @pytest.mark.parametrize("moves", [(), ("take fork",), ("walk to sideboard",)])

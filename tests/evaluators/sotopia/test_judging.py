@@ -89,11 +89,11 @@ def test_a_tournament_pairs_players_and_is_judged_again_without_play(cli):
 
     harsh = ScriptedModel(lambda prompt: ratings(secret=-7))
     assert cli("judge", "r", "--judge", "openai:harsh", "--out", "r", model=harsh).status == 2
-    again = json.loads(cli("judge", "r", "--judge", "openai:harsh", "--json", model=harsh).stdout)
-    assert again["calls"]["made"] == 16
-    assert again["players"]["haggler"]["versus_earlier"]["scores"]["overall"]["value"] == -3
+    rerun = json.loads(cli("judge", "r", "--judge", "openai:harsh", "--json", model=harsh).stdout)
+    assert rerun["calls"]["made"] == 16
+    assert rerun["players"]["haggler"]["versus_earlier"]["scores"]["overall"]["value"] == -3
     assert load_result("r").scores == {"direct": 1, "haggler": 2}
-    assert cli("report", again["run"]).status == 0
+    assert cli("report", rerun["run"]).status == 0
 
 
 def test_intervals_treat_a_scenario_as_the_unit():

@@ -30,7 +30,7 @@ class Watched(ScriptedModel):
         return await super()._agenerate(messages)
 
 
-async def alone(build, model):
+async def run_directly(build, model):
     text = question(TASKS[0].prompt, TASKS[0].space)["content"]
     await build(model, [SKILL]).ainvoke({"messages": [("user", text)]})
 
@@ -70,15 +70,15 @@ def test_a_real_app_is_audited_and_resumes_with_no_new_call(make, tmp_path):
     report = audit(app, TASKS, run=Run(tmp_path), **options)
     correct = report.conditions["correct"]
     assert (correct.reliance.value, correct.utility.value, correct.claimed.value) == (1, 1, 1)
-    again = audit(app, TASKS, run=Run(tmp_path), **options)
-    assert (again.calls.made, again.trials) == (0, report.trials)
+    rerun = audit(app, TASKS, run=Run(tmp_path), **options)
+    assert (rerun.calls.made, rerun.trials) == (0, report.trials)
 
 
 @pytest.mark.parametrize("make", [agent_app, deep_app])
 def test_prompts_and_tools_are_those_sent_without_us(make):
     with_us, without = make(), make()
     decide(with_us)
-    wait(alone(without.build, without.model.source))
+    wait(run_directly(without.build, without.model.source))
     assert len(without.model.source.sent) == 2
     assert with_us.model.source.sent == without.model.source.sent
 

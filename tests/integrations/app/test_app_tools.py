@@ -108,10 +108,10 @@ def test_a_branch_that_outlives_its_episode_is_still_guarded(send, sent):
 def test_an_allowed_tool_is_not_run_again_on_resume(make, send, sent, tmp_path):
     model = ScriptedModel(boss if make is in_subagent else sender)
     app = App("a", lambda model, skills: make(model, send), model, skills=[SKILL], allow=["ask", "send"])
-    first, again = decide(app, tmp_path), decide(app, tmp_path)
-    assert (sent, first.values, again.calls.made) == (["Ann"], ["red"], 0)
-    assert again.episodes[0].id == first.episodes[0].id
-    assert again.decisions[0].notes["loaded"] == (["rooms"] if make is in_subagent else [])
+    first, rerun = decide(app, tmp_path), decide(app, tmp_path)
+    assert (sent, first.values, rerun.calls.made) == (["Ann"], ["red"], 0)
+    assert rerun.episodes[0].id == first.episodes[0].id
+    assert rerun.decisions[0].notes["loaded"] == (["rooms"] if make is in_subagent else [])
 
 
 @pytest.mark.parametrize("stub", ["Sent to Ann, not really.", lambda to: f"Sent to {to}, not really."])
