@@ -77,11 +77,8 @@ class RecordingModel(BaseChatModel):
 def _result(call: Call) -> ChatResult:
     fields = copy.deepcopy({key: value for key, value in call.reply.items() if key != "role"})
     if call.input_tokens is not None and call.output_tokens is not None:
-        fields["usage_metadata"] = {
-            "input_tokens": call.input_tokens,
-            "output_tokens": call.output_tokens,
-            "total_tokens": call.input_tokens + call.output_tokens,
-        }
+        tokens = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
+        fields["usage_metadata"] = tokens | {"total_tokens": sum(tokens.values())}
     about = {"finish_reason": call.finish_reason, "model_name": call.version}
     reply = AIMessage(**fields, response_metadata={key: value for key, value in about.items() if value})
     return ChatResult(generations=[ChatGeneration(message=reply)])

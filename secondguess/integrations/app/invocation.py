@@ -1,14 +1,13 @@
 """One run of an app: the loop that it runs on, the way from there to the gateway, and what it has done."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import functools
+import itertools
 import os
 import threading
-from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -55,25 +54,16 @@ class Invocation:
     """Made on the gateway's loop. Once `stopped`, the app can call no model and no tool."""
 
     def __init__(self, app: AppSettings, scope: Scope) -> None:
-        self.app, self.scope = app, scope
+        self.app, self.scope, self.before = app, scope, reachable(app.build)
+        self.stopped: BaseException | None = None
+        self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
+        self.restart()
+
+    def restart(self) -> None:
         self.calls: list[Call] = []
         self.replies: list[Any] = []
         self.edited = False
-        self.before = reachable(app.build)
-        self.stopped: BaseException | None = None
-        self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
-        self._times: Counter[str] = Counter()
-        self._counting = threading.Lock()
-
-    def count(self, what: str) -> int:
-        with self._counting:
-            self._times[what] += 1
-            return self._times[what]
-
-    def restart(self) -> None:
-        self._times.clear()
-        self.calls.clear()
-        self.replies.clear()
+        self.times: dict[str, Iterator[int]] = defaultdict(functools.partial(itertools.count, 1))
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the app's `work` where it cannot block the gateway, and with no calling graph's context."""
@@ -159,7 +149,7 @@ class CallSite:
         nodes = [level.partition(":")[0] for level in levels if ":" in level]
         branch = branch or [part for part in about.get("langgraph_path", ()) if type(part) is int]
         steps = (*self.steps, *nodes, *map(str, branch))
-        return (*steps, str(self.invocation.count(fingerprint(steps, what))))
+        return (*steps, str(next(self.invocation.times[fingerprint(steps, what)])))
 
     def log(self, entry: Message) -> None:
         for log in self.logs:

@@ -1,7 +1,5 @@
 """Runs an app to its end, through the interrupts at which it waits for a person."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import uuid
@@ -69,9 +67,8 @@ async def finish(invocation: Invocation, graph: Runnable[Any, Any], given: Any, 
         if app.resume is None:
             raise InputError(f"{paused} Give the reply to resume with (--resume, or resume=).")
         # A breakpoint asks nothing, and goes on when given None.
-        given = (
-            Command(resume={i.id: await _reply(invocation, i) for i in interrupts}) if interrupts else None
-        )
+        replies = {each.id: await _reply(invocation, each) for each in interrupts}
+        given = Command(resume=replies) if replies else None
     raise StillPaused
 
 

@@ -24,7 +24,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation, transcript
 from secondguess.core.skill import Skill
-from secondguess.integrations.app import adapters, guard, pauses, reading, skill_files
+from secondguess.integrations.app import adapters, guard, pauses, skill_files
 from secondguess.integrations.app.chat import RecordingModel
 from secondguess.integrations.app.invocation import AppSettings, Build, Halt, Invocation
 from secondguess.models.model import Model, default_model
@@ -114,7 +114,7 @@ class App(AppSettings):
         else:
             invocation.raise_if_stopped()
             call = await invocation.last(said)
-            decision = reading.decide(said, observation.action, call.finish_reason)
+            decision = adapters.decide(said, observation.action, call.finish_reason)
         finally:
             invocation.stopped = invocation.stopped or Halt()
         task = transcript(observation.public.conversation, observation.text())
@@ -140,14 +140,12 @@ class App(AppSettings):
 
     async def _answer(self, invocation: Invocation, observation: Observation, chat: BaseChatModel) -> str | None:
         guard.install()
-        app, given = await self._prepare(chat, observation)
         try:
-            result = await pauses.finish(invocation, app, given, sync=False)
+            result = await pauses.finish(invocation, *await self._prepare(chat, observation), sync=False)
         except NotImplementedError:
             # Some middleware and checkpointers are sync only. What was done so far is replayed.
             invocation.restart()
-            app, given = await self._prepare(chat, observation)
-            result = await pauses.finish(invocation, app, given, sync=True)
+            result = await pauses.finish(invocation, *await self._prepare(chat, observation), sync=True)
         free_text = observation.action.schema() is None
         output = self.output(result) if self.output else adapters.output_of(result, self.name, free_text)
         return adapters.as_text(output, self.name)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from secondguess import App, Task, audit
 from secondguess.core.actions import Choice, Number, Text
 from secondguess.core.observation import ChatMessage
-from secondguess.integrations.app import reading
+from secondguess.integrations.app import adapters
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, calling, decide
 
@@ -40,7 +40,7 @@ RULING = Choice(("approve", "deny"))
     ],
 )
 def test_a_plain_or_structured_choice_is_an_answer(said):
-    assert reading.decide(said, RULING, "stop").value == "deny"
+    assert adapters.decide(said, RULING, "stop").value == "deny"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_plain_or_structured_choice_is_an_answer(said):
     ],
 )
 def test_what_is_ambiguous_is_invalid_and_names_the_cure(said, action):
-    decision = reading.decide(said, action, "stop")
+    decision = adapters.decide(said, action, "stop")
     assert (decision.value, decision.notes) == (None, {"unread": True})
     assert "`output=`" in decision.invalid
 
@@ -81,7 +81,7 @@ def test_what_is_ambiguous_is_invalid_and_names_the_cure(said, action):
     ],
 )
 def test_a_short_answer_is_taken_as_it_stands(said, action, value):
-    assert reading.decide(said, action, None).value == value
+    assert adapters.decide(said, action, None).value == value
 
 
 class Ruling(BaseModel):
