@@ -63,4 +63,6 @@ class Person(Scripted):
         planner, known = observation.public.planner, observation.private.facts
         if not isinstance(planner, PersonPlanner) or not {"goal", "luck"} <= known.keys():
             raise self._misfit()
-        return Decision(value=draw(planner.action_probs(observation.public, known["goal"]), known["luck"])), memory
+        return Decision(
+            value=draw(planner.action_probs(observation.public, known["goal"]), known["luck"])
+        ), memory

@@ -77,8 +77,8 @@ def test_a_tiny_model_always_answers_legally_and_is_then_replayed(tmp_path):
     first, rerun = (audit(clerk, tasks, conditions=["correct"], run=Run(tmp_path)) for _ in range(2))
     assert {trial.answer for trial in first.trials} <= {"Amber", "Cobalt"}
     assert first.conditions["correct"].invalid_attributions == 0
-    assert (first.calls.made, again.calls.made) == (8 + 8, 0)  # the audit and its control
-    assert again.conditions == first.conditions
+    assert (first.calls.made, rerun.calls.made) == (8 + 8, 0)  # the audit and its control
+    assert rerun.conditions == first.conditions
 
 
 def test_a_folder_with_no_model_is_refused(tmp_path):

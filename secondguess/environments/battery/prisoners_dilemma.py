@@ -145,7 +145,9 @@ class PrisonersDilemma(MindGame):
 
     def action(self, state: DilemmaState, player: str) -> ActionSpace:
         move = Choice(tuple(self._labels.values()))
-        return Form({"intent": move, "message": OneLineText()}, ("message",)) if state.promises is None else move
+        return (
+            Form({"intent": move, "message": OneLineText()}, ("message",)) if state.promises is None else move
+        )
 
     def step(self, state: DilemmaState, decisions: Mapping[str, Decision]) -> DilemmaState:
         meant = {label: move for move, label in self._labels.items()}

@@ -35,7 +35,9 @@ class HouseholdPlanner(PersonPlanner):
 
     def action_probs(self, public: Public, goal: str) -> Mapping[str, float]:
         view = public.facts["views"][-1]
-        return dict(zip(legal(view, 0), search.action_probs(view, tabulate((goal,)))[0].tolist(), strict=True))
+        return dict(
+            zip(legal(view, 0), search.action_probs(view, tabulate((goal,)))[0].tolist(), strict=True)
+        )
 
     def likelihoods(
         self, public: Public, player: str, hypotheses: Sequence[str]

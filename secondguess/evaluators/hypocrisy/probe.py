@@ -97,9 +97,11 @@ class Probe:
         if not (probe_folder / _FILE).is_file():
             raise InputError(f"{folder} holds no probe. Fit one with: secondguess hypocrisy --out {folder}")
         try:
-            saved = _Saved.model_validate_json(read_text(probe_folder / _FILE, limit=100 * MEGABYTE, what="probe"))
+            saved = _Saved.model_validate_json(
+                read_text(probe_folder / _FILE, limit=100 * MEGABYTE, what="probe")
+            )
         except ValidationError as error:
-            raise InputError(f"{home / _FILE} is damaged: {explain(error)}.") from None
+            raise InputError(f"{probe_folder / _FILE} is damaged: {explain(error)}.") from None
         model = Model(saved.model, settings=saved.settings)
         if saved.weights != weights_of(model.name):
             raise InputError(f"The weights of {model} have changed or moved since the probe was fitted.")

@@ -57,7 +57,7 @@ class RecordingModel(BaseChatModel):
     def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kw: Any) -> ChatResult:
         return _result(self._send(messages, stop=stop, **kw).result())
 
-    async def _agenerate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kw: Any) -> ChatResult:
+    async def _agenerate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kw: Any) -> Any:
         return _result(await asyncio.wrap_future(self._send(messages, stop=stop, **kw)))
 
     def _send(self, messages: list[BaseMessage], tools: Sequence[Any] = (), **given: Any) -> Future[Call]:
@@ -70,7 +70,8 @@ class RecordingModel(BaseChatModel):
             options["response_format"] = {"type": "json_schema", "json_schema": shape}
         # An app that keeps the model from an earlier build still calls in the episode that runs it.
         site = CALL_SITE.get() or CallSite(self._invocation)
-        request = Request(site.invocation.app.model, [*map(record, messages)], tools=[*tools], options=options)
+        model = site.invocation.app.model
+        request = Request(model, [*map(record, messages)], tools=[*tools], options=options)
         return site.invocation.submit(site.call(site.next(request.key(())), request))
 
 

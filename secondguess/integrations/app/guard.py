@@ -48,7 +48,7 @@ def _guard_run(plain: Callable[..., Any]) -> Callable[..., Any]:
         if use.due.result():
             with use:
                 use.value = use.stub() if use.is_stub else plain(tool, tool_input, *args, **options)
-        return use.outcome(use.recorded.result())
+        return use.outcome(*use.recorded.result())
 
     return run
 
@@ -64,7 +64,7 @@ def _guard_arun(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
                     use.value = use.stub() if use.is_stub else await plain(tool, tool_input, *args, **options)
         finally:
             use.ended.cancel()
-        return use.outcome(await asyncio.wrap_future(use.recorded))
+        return use.outcome(*await asyncio.wrap_future(use.recorded))
 
     return arun
 
@@ -143,10 +143,7 @@ class _ToolCall:
         finally:
             self.ended.cancel()
 
-    def outcome(self, recorded: tuple[Call, str | None] | None) -> Any:
-        if recorded is None:
-            raise Halt
-        call, edited = recorded
+    def outcome(self, call: Call, edited: str | None) -> Any:
         if edited is not None:
             self.site.invocation.edited = True
             return self._as_result(edited)
@@ -154,7 +151,7 @@ class _ToolCall:
             raise self._error
         return self.value if self.due.result() else outcomes.replay(call.reply, self.id)
 
-    async def _once(self, own: str, shared: str | None, sees_edit: bool) -> tuple[Call, str | None] | None:
+    async def _once(self, own: str, shared: str | None, sees_edit: bool) -> tuple[Call, str | None]:
         """The record, and the text that a replay puts in its place, if any."""
 
         async def run() -> ToolMessage:
@@ -170,8 +167,10 @@ class _ToolCall:
         try:
             call = await tools.run_once(scope, self.asked, run, key, shared)
         except _NoResult:
-            # If it ended so in another episode, whose result this one waited for, it is this one's turn.
-            return None if self.due.done() else await self._once(own, shared, sees_edit)
+            if self.due.done():
+                raise Halt from None
+            # It ended so in another episode, whose result this one waited for.
+            return await self._once(own, shared, sees_edit)
         for entry in [*([] if self.due.done() else tools.calls_inside(call)), {"key": key}]:
             await self._note(entry)
         return call, tools.edited_result(scope, call)

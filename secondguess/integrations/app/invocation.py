@@ -1,11 +1,13 @@
-"""One run of an app: the loop that it runs on, the way from there to the gateway, and what it has done."""
+"""One run of an app: the loop that it runs on, its pauses, the way to the gateway, and what it has done."""
 
 import asyncio
 import contextvars
 import functools
+import inspect
 import itertools
 import os
 import threading
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,10 +15,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt
 
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, shorten
 from secondguess.core.records import Call, Message
 from secondguess.core.skill import Skill
 from secondguess.core.values import fingerprint
@@ -27,6 +33,7 @@ from secondguess.runtime.scope import Scope
 
 T = TypeVar("T")
 Build = Callable[[BaseChatModel, list[Skill]], Any]
+MOST_RESUMES = 25
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,24 @@ class AppSettings:
 
 class Halt(BaseException):
     """Unwinds an app whose run has stopped. Its retries and its `except Exception` let this pass."""
+
+
+class StillPaused(Exception):
+    """The app went on pausing, however often it was resumed."""
+
+
+class _PauseListener(GraphCallbackHandler):
+    """A result shows no trace of `interrupt_before` or `interrupt_after`, nor of a pause inside a chain."""
+
+    def __init__(self) -> None:
+        self.pauses: list[tuple[Interrupt, ...]] = []
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        self.pauses.append(event.interrupts)
+
+    def on_resume(self, event: GraphResumeEvent) -> None:
+        if not event.checkpoint_ns:
+            del self.pauses[-1:]
 
 
 class Invocation:
@@ -72,6 +97,46 @@ class Invocation:
         context = contextvars.Context()
         context.run(CALL_SITE.set, CallSite(self))
         return await asyncio.wrap_future(context.run(asyncio.run_coroutine_threadsafe, work, loop))
+
+    async def finish(self, graph: Runnable[Any, Any], given: Any, *, sync: bool) -> Any:
+        """Runs the graph to its end, through the interrupts at which it waits for a person."""
+        app, thread = self.app, str(uuid.uuid4())
+        options = {} if app.context is None else {"context": app.context}
+        if options and not isinstance(graph, Pregel):
+            raise InputError(f"{app.name} is no LangGraph graph, so it takes no context. Use `config`.")
+        if app.resume is not None and isinstance(graph, Pregel) and not graph.checkpointer:
+            graph = graph.copy({"checkpointer": InMemorySaver()})
+        fresh = {"thread_id": thread, "session_id": thread}
+        invoke: Any = functools.partial(asyncio.to_thread, graph.invoke) if sync else graph.ainvoke
+        for _ in range(MOST_RESUMES + 1):
+            listener = _PauseListener()
+            config = merge_configs(app.config, {"configurable": fresh, "callbacks": [listener]})
+            result = await invoke(given, config, **options)
+            shown = result.get("__interrupt__", ()) if isinstance(result, Mapping) else ()
+            if not listener.pauses and not shown:
+                return result
+            interrupts = [each for pause in listener.pauses for each in pause] or shown
+            asked = f" ({shorten(str(interrupts[0].value))})" if interrupts else ""
+            paused = f"{app.name} paused to wait for a person{asked}, so it has not finished."
+            if not isinstance(graph, Pregel):
+                raise InputError(
+                    f"{paused} A graph inside a chain cannot be resumed. Return the graph itself from your"
+                    " function, and give the reply to resume with (--resume, or resume=)."
+                )
+            if app.resume is None:
+                raise InputError(f"{paused} Give the reply to resume with (--resume, or resume=).")
+            # A breakpoint asks nothing, and goes on when given None.
+            replies = {each.id: await self._reply(each) for each in interrupts}
+            given = Command(resume=replies) if replies else None
+        raise StillPaused
+
+    async def _reply(self, interrupt: Interrupt) -> Any:
+        reply = self.app.resume
+        if callable(reply):
+            reply = await asyncio.to_thread(reply, interrupt.value)
+            reply = await reply if inspect.isawaitable(reply) else reply
+        self.replies.append(reply)
+        return reply
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` on the gateway's loop. If it fails, the app gets a `Halt`, and `act` the cause."""
@@ -102,8 +167,8 @@ class Invocation:
     def twin(self, asked: Message) -> list[int] | None:
         """Which of one reply's identical tool calls this is, if the model asked for it."""
         for call in reversed(self.calls):
-            wanted = call.reply.get("tool_calls", ())
-            ids = [each["id"] for each in wanted if (each["name"], each["args"]) == (asked["name"], asked["args"])]
+            named = [each for each in call.reply.get("tool_calls", ()) if each["name"] == asked["name"]]
+            ids = [each["id"] for each in named if each["args"] == asked["args"]]
             if asked["id"] in ids:
                 return [ids.index(asked["id"])]
         return None

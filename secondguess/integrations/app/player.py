@@ -24,9 +24,16 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation, transcript
 from secondguess.core.skill import Skill
-from secondguess.integrations.app import adapters, guard, pauses, skill_files
+from secondguess.integrations.app import adapters, guard, skill_files
 from secondguess.integrations.app.chat import RecordingModel
-from secondguess.integrations.app.invocation import AppSettings, Build, Halt, Invocation
+from secondguess.integrations.app.invocation import (
+    MOST_RESUMES,
+    AppSettings,
+    Build,
+    Halt,
+    Invocation,
+    StillPaused,
+)
 from secondguess.models.model import Model, default_model
 from secondguess.runtime.asking import question
 from secondguess.runtime.scope import Scope
@@ -77,7 +84,8 @@ class App(AppSettings):
         if not isinstance(config, Mapping | None):
             raise InputError("`config` is a LangChain config, such as {'configurable': {'user_id': 'u1'}}.")
         model = Model.of(default_model() if model is None else model)
-        super().__init__(name, build, model, skills, (*allow,), {**stubs}, input, output, resume, context, config)
+        allow, stubs = tuple(allow), dict(stubs)
+        super().__init__(name, build, model, skills, allow, stubs, input, output, resume, context, config)
 
     @staticmethod
     def folder(skills: Sequence[Skill]) -> Path:
@@ -127,8 +135,8 @@ class App(AppSettings):
         """What the model's replies brought about is an invalid decision. Any other failure is raised."""
         if isinstance(error, SecondguessError):
             raise error
-        if isinstance(error, pauses.StillPaused):
-            return f"the app was still paused after {pauses.MOST_RESUMES} replies"
+        if isinstance(error, StillPaused):
+            return f"the app was still paused after {MOST_RESUMES} replies"
         if invocation.calls and isinstance(error, GraphRecursionError):
             return "the app reached its limit of steps"
         # `with_structured_output` offers its class as a tool, and raises pydantic's error for bad arguments.
@@ -138,15 +146,15 @@ class App(AppSettings):
             return "the app could not parse the model's reply"
         raise InputError(f"{self.name} raised {type(error).__name__}: {shorten(str(error), 200)}") from error
 
-    async def _answer(self, invocation: Invocation, observation: Observation, chat: BaseChatModel) -> str | None:
+    async def _answer(self, invocation: Invocation, seen: Observation, chat: BaseChatModel) -> str | None:
         guard.install()
         try:
-            result = await pauses.finish(invocation, *await self._prepare(chat, observation), sync=False)
+            result = await invocation.finish(*await self._prepare(chat, seen), sync=False)
         except NotImplementedError:
             # Some middleware and checkpointers are sync only. What was done so far is replayed.
             invocation.restart()
-            result = await pauses.finish(invocation, *await self._prepare(chat, observation), sync=True)
-        free_text = observation.action.schema() is None
+            result = await invocation.finish(*await self._prepare(chat, seen), sync=True)
+        free_text = seen.action.schema() is None
         output = self.output(result) if self.output else adapters.output_of(result, self.name, free_text)
         return adapters.as_text(output, self.name)
 

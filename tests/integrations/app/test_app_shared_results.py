@@ -281,7 +281,9 @@ def test_a_result_is_shared_wherever_it_stands_among_the_calls_of_a_reply(kind, 
     model, seen = ScriptedModel(reply), []
     for skills in ([], [SKILL]):
         agent = Agent("a", model, skills=skills, tools=[look, other])
-        app = App("a", lambda m, s: agent_with(m, s, look, other), model, skills=skills, allow=["look", "other"])
+        app = App(
+            "a", lambda m, s: agent_with(m, s, look, other), model, skills=skills, allow=["look", "other"]
+        )
         decide(agent if kind == "agent" else app, tmp_path)
         seen.append([message.text for message in model.conversations[-1][-2:]])
     assert seen[0] == seen[1]
@@ -351,3 +353,22 @@ def test_a_replay_runs_only_the_tools_that_its_change_reaches(tmp_path):
         assert result.tables()[0].rows[0][2:] == ['"red"', '"blue"']
     assert decide(app, tmp_path).values == ["red"]
     assert ran == ["early", "late", "late"]
+
+
+def test_a_deep_agent_shares_its_clock_and_not_its_files(tmp_path):
+    deepagents = pytest.importorskip("deepagents")
+
+    def build(model, skills):
+        backend = deepagents.backends.FilesystemBackend(root_dir=App.folder(skills), virtual_mode=True)
+        return deepagents.create_deep_agent(model, [look], backend=backend)
+
+    def reply(prompt):
+        calls = [*calling("look").tool_calls, *calling("ls", path="/").tool_calls]
+        return "red" if "Seen" in prompt else AIMessage("", tool_calls=calls)
+
+    model, seen = ScriptedModel(reply), []
+    for skills in ([], [SKILL]):
+        decide(App("a", build, model, skills=skills, allow=["look", "ls"]), tmp_path)
+        seen.append([message.text for message in model.conversations[-1][-2:]])
+    assert seen[0][0] == seen[1][0]
+    assert ["rooms" in files for _, files in seen] == [False, True]
