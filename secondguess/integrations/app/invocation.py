@@ -107,11 +107,11 @@ class Invocation:
         if app.resume is not None and isinstance(graph, Pregel) and not graph.checkpointer:
             graph = graph.copy({"checkpointer": InMemorySaver()})
         fresh = {"thread_id": thread, "session_id": thread}
-        invoke: Any = functools.partial(asyncio.to_thread, graph.invoke) if sync else graph.ainvoke
+        run: Any = functools.partial(asyncio.to_thread, graph.invoke) if sync else graph.ainvoke  # type: ignore[call-arg]
         for _ in range(MOST_RESUMES + 1):
             listener = _PauseListener()
             config = merge_configs(app.config, {"configurable": fresh, "callbacks": [listener]})
-            result = await invoke(given, config, **options)
+            result = await run(given, config, **options)
             shown = result.get("__interrupt__", ()) if isinstance(result, Mapping) else ()
             if not listener.pauses and not shown:
                 return result
