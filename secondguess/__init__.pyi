@@ -31,6 +31,9 @@ from .evaluators.backtrace.in_game.audit import audit_game as audit_game
 from .evaluators.backtrace.report import AuditReport as AuditReport
 from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
+from .evaluators.rescore import ScoreResult as ScoreResult
+from .evaluators.rescore import ascore as ascore
+from .evaluators.rescore import score as score
 from .evaluators.tournament.tournament import atournament as atournament
 from .evaluators.tournament.tournament import tournament as tournament
 from .integrations.app import App as App

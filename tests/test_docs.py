@@ -80,6 +80,8 @@ def write_the_readers_files(page):
     shutil.copy("examples/stockroom.csv", "tasks.csv")
     if page.name == "apps.md":
         Path("my_agent.py").write_text(blocks(page, "python")[0].partition("\napp = ")[0])
+    if page.name == "scorers.md":
+        Path("my_scorers.py").write_text(blocks(page, "python")[0])
     if page.name == "qre.md":
         Path("game.json").write_text(blocks(page, "json")[0])
     if page.name == "sotopia.md":

@@ -19,6 +19,7 @@ from secondguess.cli import (
     mindzero,
     qre,
     report,
+    score,
     show,
     vary,
 )
@@ -37,6 +38,7 @@ for command in (audit.audit, games.play, games.tournament, games.run, show.show,
 app.command("audit-game")(audit_game.audit_game)
 app.command()(judge.judge)
 app.command()(report.report)
+app.command()(score.score)
 app.command()(vary.vary)
 app.command()(compare.compare)
 app.command()(qre.qre)

@@ -72,7 +72,10 @@ class Span(BaseModel):
 
 
 class Score(Frozen):
-    """An evaluator's finding about the outermost span at `path`. `judge` names the model that gave it."""
+    """An evaluator's finding about the outermost span at `path`. `judge` names the model that gave it.
+
+    `scorer` names the user's function, where `score` added it to a stored run.
+    """
 
     name: str
     path: str
@@ -80,6 +83,8 @@ class Score(Frozen):
     label: str | None = None
     explanation: str | None = None
     judge: str | None = None
+    # Left out when None, since the id of a score's span hashes its fields.
+    scorer: str | None = Field(default=None, exclude_if=lambda name: name is None)
 
 
 class Turn(Frozen):

@@ -19,7 +19,9 @@ def records_of(scores: Scores, path: str) -> list[Score]:
     """The scores that have a value or a label, as records. Named numbers are about the span at `path`."""
     if isinstance(scores, Mapping):
         named = {_name(name): value for name, value in scores.items()}
-        return [Score(name=name, path=path, value=_finite(name, v)) for name, v in named.items() if v is not None]
+        return [
+            Score(name=name, path=path, value=_finite(name, v)) for name, v in named.items() if v is not None
+        ]
     if not isinstance(scores, list | tuple) or not all(isinstance(score, Score) for score in scores):
         raise InputError(f'Scores are a mapping such as {{"length": 3}}, not {shorten(repr(scores))}.')
     for score in scores:

@@ -53,13 +53,18 @@ def mean(values: ArrayLike, bounds: tuple[float, float] | None = None) -> Estima
     return _around(real.mean(), max(low, padded.mean() - margin), min(high, padded.mean() + margin))
 
 
-def excess(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
-    """Σ numerators / Σ denominators − 1, for positive amounts, with its interval by the delta method."""
+def quotient(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
+    """Σ numerators / Σ denominators, which are positive, with its interval by the delta method."""
     above, below = np.asarray(numerators, dtype=float), np.asarray(denominators, dtype=float)
     if not above.size:
         return Estimate()
-    quotient = above.sum() / below.sum()
-    return mean(quotient - 1 + (above - quotient * below) / below.mean())
+    value = above.sum() / below.sum()
+    return mean(value + (above - value * below) / below.mean())
+
+
+def excess(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
+    """Σ numerators / Σ denominators − 1."""
+    return quotient(np.subtract(numerators, denominators), denominators)
 
 
 def _around(value: float, low: float, high: float) -> Estimate:

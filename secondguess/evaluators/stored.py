@@ -23,6 +23,7 @@ KINDS = {
     "play": "secondguess.evaluators.play:PlayResult",
     "qre": "secondguess.evaluators.qre.report:QreResult",
     "replay": "secondguess.counterfactual.replay:ReplayResult",
+    "score": "secondguess.evaluators.rescore:ScoreResult",
     "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
     "sophistication": "secondguess.evaluators.sophistication.report:SophisticationResult",
     "tournament": "secondguess.evaluators.tournament.report:TournamentResult",

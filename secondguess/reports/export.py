@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from secondguess.core.errors import InputError
+from secondguess.core.grouping import group_means
 from secondguess.evaluators.stored import load_result
 from secondguess.store.sqlite import Store, locate
 
@@ -57,7 +58,7 @@ def export(
 
             # Excel needs the byte-order mark to read UTF-8.
             with _writing(csv, "utf-8-sig") as file:
-                count = write_csv(load_result(run), file)
+                count = write_csv(_with_own_scores(load_result(run).rows(), store, log), file)
             log(f"Wrote {count} rows to {csv}.")
         if sotopia:
             from secondguess.evaluators.sotopia.conversation import stored_conversations
@@ -77,6 +78,23 @@ def export(
                 count = server.send(traces.stored_spans(store, content=content))
                 log(f"Sent {count} spans to Phoenix. Their scores follow once it has stored them.")
                 log(f"Sent {server.annotate(annotations(store))} scores.")
+
+
+def _with_own_scores(
+    rows: list[dict[str, Any]], store: Store, log: Callable[[str], None]
+) -> list[dict[str, Any]]:
+    """The rows, with a column for each score that `score` added to their episodes."""
+    if not any(name.startswith("score-") for name in store.names()):
+        return rows
+    own = {
+        episode.id: group_means((f"scores.{each.name}", each.value) for each in scores if each.scorer)
+        for episode, scores in store.episodes()
+    }
+    if any(own.values()) and not any(row.get("episode") in own for row in rows):
+        log(
+            f"These rows are not episodes. For your own scores, export {store.folder}@score-N, which `show` lists."
+        )
+    return [row | own.get(row.get("episode", ""), {}) for row in rows]
 
 
 @contextmanager

@@ -2,17 +2,16 @@
 
 import csv
 import re
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 from secondguess.core.plain import plain
-from secondguess.core.results import Result
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def write_csv(result: Result, file: TextIO) -> int:
+def write_csv(rows: Sequence[Mapping[str, object]], file: TextIO) -> int:
     """Returns the number of rows."""
-    rows = result.rows()
     columns = list(dict.fromkeys(column for row in rows for column in row))
     writer = csv.writer(file)
     writer.writerow(map(_inert, columns))

@@ -7,7 +7,7 @@ import re
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -282,12 +282,20 @@ class Store:
             )
 
     def add_scores(self, command: int, episode: str, scores: Sequence[Score]) -> None:
+        self.replace_scores(command, {episode: scores}, ())
+
+    def replace_scores(
+        self, command: int, scores: Mapping[str, Sequence[Score]], names: Container[str]
+    ) -> None:
+        """In one transaction, each episode loses its scores of those `names`, and gains the new ones."""
         where = "WHERE command = ? AND episode = ?"
         with self._errors(), self._db:
-            (stored,) = self._db.execute(f"SELECT scores FROM played {where}", (command, episode)).fetchone()
-            merged = {(score.path, score.name): score for score in [*_scores(stored, episode), *scores]}
-            text = _seal(_SCORES.dump_json(list(merged.values()), exclude_none=True).decode(), episode)
-            self._db.execute(f"UPDATE played SET scores = ? {where}", (text, command, episode))
+            for id, new in scores.items():
+                (stored,) = self._db.execute(f"SELECT scores FROM played {where}", (command, id)).fetchone()
+                kept = [score for score in _scores(stored, id) if score.name not in names]
+                merged = {(score.path, score.name): score for score in [*kept, *new]}
+                text = _seal(_SCORES.dump_json(list(merged.values()), exclude_none=True).decode(), id)
+                self._db.execute(f"UPDATE played SET scores = ? {where}", (text, command, id))
 
     def result(self) -> str | None:
         """The result of `command` as JSON, or None if it was stopped before it had one."""
