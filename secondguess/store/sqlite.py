@@ -167,7 +167,8 @@ class Store:
 
     def _share(self, value: object) -> Any:
         """What stands for a value in a record: itself in a list, or the id under which it is stored once."""
-        if len(text := json.dumps(value)) <= _SHORT:
+        # An escape may be half of a surrogate pair, which the record's UTF-8 cannot hold.
+        if len(text := json.dumps(value)) <= _SHORT and "\\ud" not in text:
             return [value]
         id = _digest(text.encode()).hex()
         if not self._db.execute("SELECT 1 FROM shared WHERE id = ?", (id,)).fetchone():

@@ -35,6 +35,14 @@ def test_prompts_that_share_lines_come_back_exactly():
         assert store.call("missing") is None
 
 
+@pytest.mark.parametrize("value", ["", "é", "\ud800", "x" * 500, float("inf"), [[]], None])
+def test_a_call_s_tools_and_options_come_back_exactly(value):
+    whole = call("a").replace(tools=[{"default": value}], options={"stop": value}, settings={})
+    with Store() as store:
+        store.add_call(whole)
+        assert store.call("a") == whole
+
+
 def test_a_second_writer_is_refused_and_a_reader_is_not(folder):
     with Store(folder) as writer:
         writer.add_call(call("b"))
