@@ -12,7 +12,7 @@ import pytest
 import typer
 
 from secondguess import Model
-from secondguess.cli import app
+from secondguess.cli import make_app
 from secondguess.experiments.experiment_file import read_experiment
 from tests.support.stand_in import serve_legal_answers
 
@@ -126,7 +126,7 @@ def test_the_commands_that_cannot_run_here_have_valid_flags(page):
     for line in filter(need, commands_of(page)):
         # A synopsis has its optional flags in brackets, and N for a number.
         words = [re.sub(r"^N$", "1", word.strip("[]")) for word in shlex.split(line)]
-        command = typer.main.get_command(app)
+        command = typer.main.get_command(make_app())
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         assert command.make_context(command.name, words).args == []

@@ -1,6 +1,6 @@
 """Players as the command line and experiment files name them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,9 @@ from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.graphs.catalogue import build_strategy, make_strategy
 from secondguess.graphs.organisations import ROLES
-from secondguess.models.model import Model
+from secondguess.models.model import Models
 from secondguess.runtime.player import Player
 from secondguess.runtime.scope import Scope
-
-Models = Callable[[str | None], Model]
-"""Gives the model of a name, or for None the command's own."""
 
 
 def make_players(texts: Sequence[str], models: Models) -> list[Player]:

@@ -3,52 +3,73 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import typer
 
-from secondguess.cli import (
-    audit,
-    audit_game,
-    compare,
-    export,
-    games,
-    hypocrisy,
-    judge,
-    listing,
-    mindzero,
-    qre,
-    report,
-    score,
-    show,
-    vary,
-)
-from secondguess.core.errors import SecondguessError, Unfinished
+from secondguess.cli import export, listing, report, run, score, show, train
+from secondguess.cli.evaluators import command_of
+from secondguess.core import registry
+from secondguess.core.errors import InputError, RequirementNotMet, SecondguessError, Unfinished
 from secondguess.core.plain import plain
+from secondguess.evaluators.evaluator import find_evaluator
 
-app = typer.Typer(
-    help="Agents that reason about other minds, and what really drove their decisions.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (audit.audit, games.play, games.tournament, games.run, show.show, export.export):
-    app.command()(command)
-app.command("audit-game")(audit_game.audit_game)
-app.command()(judge.judge)
-app.command()(report.report)
-app.command()(score.score)
-app.command()(vary.vary)
-app.command()(compare.compare)
-app.command()(qre.qre)
-app.add_typer(mindzero.app, name="mindzero")
-app.command()(hypocrisy.hypocrisy)
-app.command("list")(listing.listing)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "score": score.score,
+    "show": show.show,
+    "report": report.report,
+    "export": export.export,
+    "list": listing.listing,
+}
+"""Those that are not made from an evaluator."""
 
 RESUME = (
     "Every finished call is stored. Run the same command again to resume, with a higher limit if you set one."
 )
+
+
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """With the name of the `wanted` command, no other evaluator is loaded."""
+    style: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+    about = "Agents that reason about other minds, and what really drove their decisions."
+    app = typer.Typer(help=about, add_completion=False, pretty_exceptions_enable=False, **style)
+    mindzero = typer.Typer(help="Infer a person's goal from its actions, help it, and learn to.", **style)
+    # The evaluator mindzero-qa is the command `mindzero qa`.
+    commands = {
+        name: "mindzero" if name.startswith("mindzero-") else name for name in registry.names("evaluators")
+    }
+    for name, command in commands.items():
+        if wanted != command and wanted in (*commands.values(), *COMMANDS):
+            continue
+        if name in (*COMMANDS, "mindzero", "mindzero-train"):
+            warnings.warn(
+                f"The evaluator {name!r} has no command, as secondguess has that name.", stacklevel=1
+            )
+        else:
+            _add(app if command == name else mindzero, name)
+    mindzero.command()(train.train)
+    app.add_typer(mindzero, name="mindzero")
+    for name, function in COMMANDS.items():
+        app.command(name)(function)
+    return app
+
+
+def _add(app: typer.Typer, name: str) -> None:
+    word = name.removeprefix("mindzero-")
+    try:
+        app.command(word)(command_of(word, find_evaluator(name)))
+    except InputError as error:
+        cause = str(error)
+
+        def broken() -> None:
+            raise InputError(cause)
+
+        anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+        app.command(
+            word, help=plain(cause), short_help="Broken. Run it to see why.", context_settings=anything
+        )(broken)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -59,7 +80,11 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _warn
         try:
-            app(arguments, prog_name="secondguess")
+            words = sys.argv[1:] if arguments is None else arguments
+            make_app(words[0] if words else None)(arguments, prog_name="secondguess")
+        except RequirementNotMet as error:
+            print(plain(str(error)), file=sys.stderr)
+            sys.exit(1)
         except Unfinished as error:
             print(f"Unfinished: {plain(str(error))}", RESUME, sep="\n", file=sys.stderr)
             if arguments is None and isinstance(error.__context__, KeyboardInterrupt):

@@ -18,8 +18,6 @@ from secondguess.core.errors import InputError, unknown
 from secondguess.core.values import fingerprint
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
-Judge = Annotated[str | None, Option(metavar="MODEL", help="The model that judges. [default: --model]")]
-
 
 @dataclasses.dataclass(frozen=True)
 class RunFlags:
@@ -65,6 +63,15 @@ class RunFlags:
 def _slug(*words: str) -> str:
     slugs = (re.sub(r"[^\w.]+", "-", word.rpartition("/")[2]).strip("-.")[:40] for word in words)
     return "-".join(filter(None, slugs)).lower()
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultFlags:
+    """Those of an evaluator that calls no model."""
+
+    seed: Annotated[int, Option(help="Another seed gives other draws, where any are made.")] = 0
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the result, for show and report.")] = None
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
 
 
 @dataclasses.dataclass(frozen=True)

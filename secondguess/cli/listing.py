@@ -10,6 +10,7 @@ from typer import Option
 from secondguess.core import registry, spec
 from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
+from secondguess.evaluators.evaluator import find_evaluator, parameters
 
 SYNTAX = """Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).
 … marks an option left unset. module:attribute names your own environment, strategy, player or team.
@@ -50,14 +51,14 @@ def _everything() -> dict[str, dict[str, Any]]:
     from secondguess.agents.catalogue import TeamOptions
     from secondguess.environments.catalogue import worlds
     from secondguess.evaluators.backtrace.conditions import CONDITIONS
-    from secondguess.evaluators.mindzero.jobs import MMTOM
+    from secondguess.evaluators.commands.mindzero import MMTOM
     from secondguess.graphs.organisations import ROLES
 
     strategies = dict(registry.loaded("strategies"))
     names = {target: name for name, target in strategies.items()}
 
     def shown(default: object) -> object:
-        if default is None or default is dataclasses.MISSING:
+        if default in (None, dataclasses.MISSING, inspect.Parameter.empty):
             return None
         return default if isinstance(default, str | int | float) else names.get(type(default), str(default))
 
@@ -71,7 +72,14 @@ def _everything() -> dict[str, dict[str, Any]]:
         }
 
     mmtom = entry("The questions of your MMToM-QA file, for `mindzero qa` alone.", {"data": None})
+    evaluators = {
+        name: entry(
+            (kind.__doc__ or "").strip().partition("\n")[0], {p.name: p.default for p in parameters(kind)}
+        )
+        for name, kind in registry.loaded("evaluators", find_evaluator)
+    }
     return {
+        "evaluators": evaluators,
         "environments": entries(registry.loaded("environments")),
         "suites": entries(registry.loaded("suites")),
         "strategies": entries(strategies.items()),

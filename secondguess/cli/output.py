@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from typer import Exit
 
-from secondguess.cli.flags import ModelFlags, RunFlags
+from secondguess.cli.flags import ModelFlags, ResultFlags, RunFlags
 from secondguess.core.errors import Unfinished
 from secondguess.core.plain import plain
 from secondguess.core.results import Result, Usage
 
 if TYPE_CHECKING:
-    from secondguess.evaluators.plan import Plan
+    from secondguess.evaluators.evaluator import Plan
 
 R = TypeVar("R", bound=Result)
 
@@ -66,6 +66,17 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
             _close(error.result, flags)
         raise
     _close(result, flags)
+    return result
+
+
+def keep(plan: Plan[R], flags: ResultFlags) -> R:
+    """Carry out a plan that calls no model, and print its result."""
+    from secondguess.core.sync import wait
+    from secondguess.runner.execute import execute
+    from secondguess.runtime.run import Run
+
+    result = wait(execute(Run(flags.out, max_calls=0), plan.perform))
+    present(result, flags.json)
     return result
 
 

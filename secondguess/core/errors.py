@@ -33,6 +33,14 @@ class CallFailed(Unfinished):
     """One call failed in transport. Its episode stays unfinished while the others go on."""
 
 
+class RequirementNotMet(SecondguessError):
+    """The work is done, and its `result` is not what an option such as `require` asks for."""
+
+    def __init__(self, cause: str, result: Any = None) -> None:
+        super().__init__(cause)
+        self.result = result
+
+
 class Unreadable(SecondguessError, ValueError):
     """A reply holds no legal answer."""
 

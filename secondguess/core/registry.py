@@ -7,7 +7,7 @@ so on. Nothing is imported until its name is asked for.
 import functools
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any, Literal
 
@@ -17,7 +17,19 @@ from secondguess.core.spec import import_object
 Group = Literal["evaluators", "environments", "strategies", "players", "suites", "scorers"]
 
 BUILT_IN: dict[Group, dict[str, str]] = {
-    "evaluators": {},
+    "evaluators": {
+        "audit": "evaluators.commands.audit:AuditEvaluator",
+        "audit-game": "evaluators.commands.games:GameAuditEvaluator",
+        "play": "evaluators.commands.games:PlayEvaluator",
+        "tournament": "evaluators.commands.games:TournamentEvaluator",
+        "judge": "evaluators.commands.stored_runs:JudgeEvaluator",
+        "compare": "evaluators.commands.stored_runs:CompareEvaluator",
+        "qre": "evaluators.commands.stored_runs:QreEvaluator",
+        "vary": "evaluators.commands.audit:VaryEvaluator",
+        "hypocrisy": "evaluators.commands.hypocrisy:HypocrisyEvaluator",
+        "mindzero-qa": "evaluators.commands.mindzero:QuestionsEvaluator",
+        "mindzero-assist": "evaluators.commands.mindzero:AssistanceEvaluator",
+    },
     "environments": {
         "guess-average": "environments.guess_average:GuessTheAverage",
         "survival-auction": "environments.survival_auction:SurvivalAuction",
@@ -77,7 +89,7 @@ def find(group: Group, name: str, *, also: Iterable[str] = ()) -> Any:
     points = [point for point in _theirs(group) if point.name == name]
     if path := _ours(group).get(name):
         for point in points:
-            warn_of_clash(point)
+            warnings.warn(f"{_owner(point)} is ignored, as secondguess has the name {name!r}.", stacklevel=2)
         return import_object(f"secondguess.{path}")
     if len(points) > 1:
         claims = " and ".join(sorted(map(_owner, points)))
@@ -92,17 +104,13 @@ def find(group: Group, name: str, *, also: Iterable[str] = ()) -> Any:
     return import_object(name)
 
 
-def loaded(group: Group) -> Iterator[tuple[str, Any]]:
+def loaded(group: Group, load: Callable[[str], Any] | None = None) -> Iterator[tuple[str, Any]]:
     """Every name with what it stands for. A broken plug-in is left out, with a warning."""
     for name in names(group):
         try:
-            yield name, find(group, name)
+            yield name, load(name) if load else find(group, name)
         except InputError as error:
             warnings.warn(str(error), stacklevel=2)
-
-
-def warn_of_clash(point: EntryPoint) -> None:
-    warnings.warn(f"{_owner(point)} is ignored, as secondguess has the name {point.name!r}.", stacklevel=3)
 
 
 def _ours(group: Group) -> dict[str, str]:

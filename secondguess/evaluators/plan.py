@@ -1,24 +1,13 @@
-"""A command whose input has been checked, and what it would take to carry it out."""
+"""What plans share: checks of their input, and counts of their calls."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from secondguess.agents.catalogue import most_calls
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment
-from secondguess.core.results import Result
 from secondguess.environments.game import traits
-from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
-
-R_co = TypeVar("R_co", bound=Result, covariant=True)
-
-
-class Plan(Protocol[R_co]):
-    async def perform(self, session: Session) -> R_co: ...
-
-    def most_calls(self) -> int | None:
-        """With every reply repaired and nothing reused. None when a player or a game does not say."""
 
 
 def total(counts: Iterable[int | None], times: int | None = 1) -> int | None:
@@ -44,6 +33,11 @@ def check_players(players: Sequence[Player]) -> None:
 def check_games(games: int) -> None:
     if not isinstance(games, int) or games < 1:
         raise InputError(f"games must be a whole number, at least 1, not {games!r}.")
+
+
+def refuse_judge(judge: object, environment: str) -> None:
+    if judge is not None:
+        raise InputError(f"{environment} is scored by its rules. Only sotopia takes a judge.")
 
 
 def game_seed(seed: int, game: int) -> int:

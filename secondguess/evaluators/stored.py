@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
+from secondguess.core import registry
 from secondguess.core.errors import InputError, Unfinished
 from secondguess.core.records import Call, Episode
 from secondguess.core.results import Result
@@ -16,6 +17,8 @@ KINDS = {
     "audit": "secondguess.evaluators.backtrace.report:AuditReport",
     "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
     "audit-sotopia": "secondguess.evaluators.sotopia.audit:JudgedAuditReport",
+    "compare-audits": "secondguess.evaluators.comparison.report:AuditComparison",
+    "compare-tournaments": "secondguess.evaluators.comparison.report:TournamentComparison",
     "experiment": "secondguess.experiments.experiment:ExperimentResult",
     "hypocrisy": "secondguess.evaluators.hypocrisy.report:HypocrisyResult",
     "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
@@ -49,11 +52,30 @@ def list_results(folder: str | PathLike[str]) -> dict[str, Result]:
 
 
 def parse_result(fields: dict[str, object]) -> Result:
-    kind = str(fields.get("kind"))
-    if kind not in KINDS:
-        raise InputError(f"This secondguess does not know results of the kind {kind!r}. Upgrade it.")
-    result: Result = import_object(KINDS[kind]).model_validate(fields)
-    return result
+    return _class_of(str(fields.get("kind"))).model_validate(fields)
+
+
+def _class_of(kind: str) -> type[Result]:
+    """A new evaluator needs no line in `KINDS`: its module defines its result, whose `kind` has a default."""
+    if kind in KINDS:
+        known: type[Result] = import_object(KINDS[kind])
+        return known
+    list(registry.loaded("evaluators"))
+    # Of a class that was defined again, as in a notebook, the latest counts.
+    found = {f"{each.__module__}.{each.__qualname__}": each for each in _declaring(kind, Result)}
+    if len(found) > 1:
+        raise InputError(f"The kind of result {kind!r} is claimed by {' and '.join(sorted(found))}.")
+    if not found:
+        raise InputError(
+            f"This secondguess does not know results of the kind {kind!r}. Upgrade it, or install the package"
+            " whose evaluator made them."
+        )
+    return found.popitem()[1]
+
+
+def _declaring(kind: str, base: type[Result]) -> Iterator[type[Result]]:
+    for each in base.__subclasses__():
+        yield from [each] if each.model_fields["kind"].default == kind else _declaring(kind, each)
 
 
 def load_episodes(folder: str | PathLike[str]) -> Iterator[Episode]:

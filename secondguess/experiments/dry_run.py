@@ -16,7 +16,8 @@ from secondguess.core.records import Call, Episode
 from secondguess.core.results import Result
 from secondguess.core.sampling import sample
 from secondguess.core.values import as_json
-from secondguess.evaluators.plan import Plan
+from secondguess.evaluators.evaluator import Plan, Unplanned
+from secondguess.evaluators.plan import episode_calls
 from secondguess.evaluators.tournament.tournament import Tournament
 from secondguess.models.messages import assistant, tokens
 from secondguess.models.model import Model
@@ -34,11 +35,16 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 PROSE_TOKENS = 200
+UNKNOWN = "an app, a player or a game does not say how many calls it needs, and a dry run does not run it"
 
 _FRAMING_TOKENS = 4
 _MOST_ITEMS = 20
 _MOST_CELLS = 9
 _ENOUGH_CALLS = 300
+
+
+class Opaque(Exception):
+    """A player or a game might call a real model, or never end."""
 
 
 class Sent(NamedTuple):
@@ -104,14 +110,17 @@ def _unattended(player: Player) -> Player:
 class _DryRunSession(Session):
     dry_run = True
 
-    def __init__(self, gateway: FakeGateway, enough: float) -> None:
+    def __init__(self, gateway: FakeGateway, enough: float, checked: bool) -> None:
         super().__init__(gateway)
         self._enough = enough
+        self._checked = checked
         self.fake = gateway
         self.scale = 1.0
         self._sampled = False
 
     async def play(self, setup: Setup) -> Episode:
+        if not self._checked and episode_calls(setup.environment, list(setup.players)) is None:
+            raise Opaque
         return await super().play(replace(setup, players=list(map(_unattended, setup.players)), watch=None))
 
     @contextmanager
@@ -157,7 +166,9 @@ async def sample_calls(plan: Plan[Result], gateway: FakeGateway, parts: int = 1)
     pieces, found = _pieces(plan), []
     for piece, weight in pieces:
         gateway.sent = []
-        session = _DryRunSession(gateway, _ENOUGH_CALLS / parts / len(pieces))
+        session = _DryRunSession(
+            gateway, _ENOUGH_CALLS / parts / len(pieces), not isinstance(plan, Unplanned)
+        )
         await piece.perform(session)
         found += [sent._replace(weight=sent.weight * weight * session.scale) for sent in gateway.sent]
     return found

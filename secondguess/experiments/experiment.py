@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from pydantic import SerializeAsAny, field_validator
 
-from secondguess.core.errors import Unfinished
+from secondguess.core.errors import RequirementNotMet, Unfinished
 from secondguess.core.results import Calls, Cell, Result, Table, Usage
 from secondguess.core.values import Frozen, as_json
-from secondguess.evaluators.plan import Plan, total
+from secondguess.evaluators.evaluator import Evaluator, Plan
+from secondguess.evaluators.plan import total
 from secondguess.evaluators.stored import parse_result
 from secondguess.runner.session import Session
 
@@ -91,6 +92,7 @@ class Step:
     name: str
     settings: Settings
     plan: Plan[Result]
+    evaluator: Evaluator
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,13 @@ class Experiment:
 
     def most_calls(self) -> int | None:
         return total(step.plan.most_calls() for step in self.steps)
+
+    def verify(self, result: ExperimentResult) -> None:
+        for step, part in zip(self.steps, result.parts, strict=True):
+            try:
+                step.evaluator.verify(part.result)
+            except RequirementNotMet as error:
+                raise RequirementNotMet(f"{part.title}: {error}", result) from None
 
     async def perform(self, session: Session) -> ExperimentResult:
         parts: list[Part] = []

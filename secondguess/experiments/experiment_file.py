@@ -5,32 +5,21 @@ import itertools
 import math
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
-from secondguess.agents.catalogue import Models
+from secondguess.core import registry
 from secondguess.core.errors import InputError, explain, unknown
 from secondguess.core.files import MEGABYTE, read_text
-from secondguess.core.spec import import_object
-from secondguess.core.values import Frozen
+from secondguess.core.values import Frozen, as_json
+from secondguess.evaluators.evaluator import SHARED, Evaluator, find_evaluator
 from secondguess.experiments.experiment import Experiment, Step
-from secondguess.models.model import Model
+from secondguess.models.model import Model, Models
 
-JOBS = {
-    "audit": "secondguess.evaluators.backtrace.job:AuditJob",
-    "audit-game": "secondguess.evaluators.audit_game_job:GameAuditJob",
-    "hypocrisy": "secondguess.evaluators.hypocrisy.job:HypocrisyJob",
-    "mindzero-assist": "secondguess.evaluators.mindzero.jobs:AssistanceJob",
-    "mindzero-qa": "secondguess.evaluators.mindzero.jobs:QuestionsJob",
-    "play": "secondguess.evaluators.jobs:PlayJob",
-    "tournament": "secondguess.evaluators.jobs:TournamentJob",
-}
 MOST_PARTS = 1000
-
-_SHARED = ("name", "model", "seed")
 
 
 class ModelTable(Frozen):
@@ -54,12 +43,13 @@ def read_experiment(path: Path, models: Models, seed: int) -> Experiment:
             file = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
             raise InputError(f"This is not valid TOML: {error}.") from None
-        _known("table", file, ["models", *JOBS])
+        kinds = registry.names("evaluators")
+        _known("table", file, ["models", *kinds])
         named = _read_models(file.pop("models", {}))
         with contextlib.chdir(path.parent):
             steps = [step for kind in file for step in _read_steps(kind, file[kind], named, models, seed)]
         if not steps:
-            raise InputError(f"There is nothing to run. Add a table: {', '.join(f'[[{k}]]' for k in JOBS)}.")
+            raise InputError(f"There is nothing to run. Add a table: {', '.join(f'[[{k}]]' for k in kinds)}.")
     return Experiment(path.stem, steps)
 
 
@@ -96,22 +86,33 @@ def _read_models(tables: object) -> dict[str, Model]:
 def _read_steps(
     kind: str, tables: Any, named: Mapping[str, Model], models: Models, seed: int
 ) -> Iterator[Step]:
-    job = import_object(JOBS[kind])
+    options = find_evaluator(kind)
     for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1):
         with _at(f"[[{kind}]] {number}"):
-            _known("key", table, [*_SHARED, *job.model_fields])
-            axes = {key: value for key, value in table.items() if _is_axis(job, key, value)}
+            _known("key", table, [*SHARED, *options.model_fields])
+            axes = {key: value for key, value in table.items() if _is_axis(options, key, value)}
             if not 0 < math.prod(map(len, axes.values())) <= MOST_PARTS:
                 raise InputError(f"The lists must cross into 1 to {MOST_PARTS} parts.")
             for point in itertools.product(*axes.values()):
                 crossed = dict(zip(axes, point, strict=True))
                 fields = table | crossed
-                shared = _Shared.model_validate({key: fields.pop(key) for key in _SHARED if key in fields})
-                lookup = _lookup(named, models, shared.model)
-                plan = job.model_validate(fields, strict=True).plan(
-                    lookup, seed if shared.seed is None else shared.seed
+                shared = _Shared.model_validate({key: fields.pop(key) for key in SHARED if key in fields})
+                if options.model_option and shared.model:
+                    fields.setdefault(options.model_option, shared.model)
+                # JSON's strict rules take text for a path and a list for a pair, and still no "3" for a number.
+                evaluator = options.model_validate_json(as_json(fields), strict=True)
+                evaluator = evaluator.replace(**{key: _absolute(value) for key, value in evaluator})
+                plan = evaluator.plan(
+                    _lookup(named, models, shared.model), seed if shared.seed is None else shared.seed
                 )
-                yield Step(shared.name or f"{kind} {number}", crossed, plan)
+                yield Step(shared.name or f"{kind} {number}", crossed, plan, evaluator)
+
+
+def _absolute(value: Any) -> Any:
+    """The work is done later, and from another folder."""
+    if isinstance(value, list):
+        return list(map(_absolute, value))
+    return value.absolute() if isinstance(value, Path) else value
 
 
 class _Shared(Frozen):
@@ -120,15 +121,17 @@ class _Shared(Frozen):
     seed: int | None = None
 
 
-def _is_axis(job: type[BaseModel], key: str, value: object) -> bool:
+def _is_axis(options: type[Evaluator], key: str, value: object) -> bool:
     """A list where one value belongs is an axis of the grid."""
-    wanted = job.model_fields[key].annotation if key in job.model_fields else None
-    takes_list = any(typing.get_origin(kind) is list for kind in (wanted, *typing.get_args(wanted)))
+    wanted = options.model_fields[key].annotation if key in options.model_fields else None
+    takes_list = any(
+        typing.get_origin(kind) in (list, tuple, set, Sequence) for kind in (wanted, *typing.get_args(wanted))
+    )
     return isinstance(value, list) and not takes_list
 
 
 def _lookup(named: Mapping[str, Model], models: Models, default: str | None) -> Models:
-    def lookup(name: str | None) -> Model:
+    def lookup(name: str | None = None) -> Model:
         name = name or default
         if name is not None and ":" not in name:
             if name not in named:

@@ -8,14 +8,12 @@ from secondguess.core.results import Cell, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace import power
 from secondguess.evaluators.backtrace.audit import Audit
-from secondguess.evaluators.plan import Plan
-from secondguess.experiments.dry_run import PROSE_TOKENS, FakeGateway, Sent, sample_calls
-from secondguess.experiments.experiment import Experiment, Step, title
+from secondguess.evaluators.evaluator import Plan, Unplanned
+from secondguess.experiments.dry_run import PROSE_TOKENS, UNKNOWN, FakeGateway, Opaque, Sent, sample_calls
+from secondguess.experiments.experiment import Experiment, title
 from secondguess.models.messages import CHARACTERS
 from secondguess.runtime.budget import money
 from secondguess.store.sqlite import Store
-
-UNKNOWN = "an app, a player or a game does not say how many calls it needs, and a dry run does not run it"
 
 
 class Share(Usage):
@@ -89,23 +87,27 @@ class Forecast(Result):
 
 
 async def forecast(plan: Plan[Result]) -> Forecast:
-    steps = plan.steps if isinstance(plan, Experiment) else [Step("", {}, plan)]
+    steps = [("", plan)]
+    if isinstance(plan, Experiment):
+        steps = [(title(step.name, step.settings), step.plan) for step in plan.steps]
     calls: list[Sent] = []
     warnings, detectable = [], []
     with Store() as store:
         gateway = FakeGateway(store)
-        for step in steps:
-            name, why = title(step.name, step.settings), UNKNOWN if step.plan.most_calls() is None else None
+        for name, part in steps:
+            why = UNKNOWN if part.most_calls() is None and not isinstance(part, Unplanned) else None
             try:
-                calls += [] if why else await sample_calls(step.plan, gateway, len(steps))
+                calls += [] if why else await sample_calls(part, gateway, len(steps))
+            except Opaque:
+                why = UNKNOWN
             except Exception as error:
                 # The user's own game or function may rightly reject a made-up answer.
                 why = f"made-up answers led to {type(error).__name__}: {shorten(str(error), 200)}"
-                gateway.stopped = None
+            gateway.stopped = None
             if why:
                 warnings.append(f"{name or 'This'} cannot be simulated: {why}.")
-            if isinstance(step.plan, Audit):
-                detectable.append(_detectable(name or step.plan.skill.name, step.plan))
+            if isinstance(part, Audit):
+                detectable.append(_detectable(name or part.skill.name, part))
     shares = _shares(calls)
     return Forecast(
         most_calls=plan.most_calls(),

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from secondguess.core.errors import InputError
@@ -183,6 +183,11 @@ def without_secrets(value: Any) -> Any:
             if not _SECRET.search(name)
         }
     return list(map(without_secrets, value)) if isinstance(value, list | tuple) else value
+
+
+class Models(Protocol):
+    def __call__(self, name: str | None = None, /) -> Model:
+        """The model of a name, or with none the command's own."""
 
 
 def _is_url(text: str) -> bool:

@@ -38,6 +38,6 @@ def test_a_fault_in_a_users_file_is_bad_input_with_its_place(cli, monkeypatch, c
 
 
 def test_a_fault_of_ours_keeps_its_traceback(cli, monkeypatch):
-    monkeypatch.setattr("secondguess.evaluators.jobs.make_environment", None)
+    monkeypatch.setattr("secondguess.environments.catalogue.make_environment", None)
     with pytest.raises(TypeError):
         cli("play", "guess-average", "fixed")

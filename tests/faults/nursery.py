@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _HEAVY = (
-    "secondguess.evaluators.backtrace.job",
+    "secondguess.evaluators.backtrace.entry",
     "secondguess.runner.execute",
     "langchain_openai",
     "openai.resources.chat",

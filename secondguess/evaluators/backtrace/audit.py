@@ -18,6 +18,7 @@ from secondguess.evaluators.backtrace import answer_keys, attribution, metrics, 
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
+from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.scorers import AnswerScorer
@@ -49,20 +50,23 @@ class Audit:
     tasks: Sequence[Task]
     skill: Skill
     shown: Mapping[str, Skill | None]
-    repeats: int
+    options: AuditOptions
     seed: int
     left_out: Sequence[str]
     scorers: Mapping[str, AnswerScorer]
-    detectors: bool
     judge: Model | None
     control: Control
     task_source: str | None = None
+
+    @property
+    def repeats(self) -> int:
+        return self.options.repeats
 
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0
         if isinstance(self.agent, Team):
             replays = Tracer(self.agent, self.skill, self.holder, self.scorers).replays
-        questions = runs + (self.detectors and self.judge is not None)
+        questions = runs + (self.options.detectors and self.judge is not None)
         each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
         grading = sum(each.calls for each in self.scorers.values()) * (runs + replays) * self.repeats
         return total([total(each, len(self.tasks) * self.repeats), grading, self.control.most_calls()])
@@ -78,7 +82,7 @@ class Audit:
         report, by_condition = self._report(trials), grids(trials)
         if isinstance(self.agent, Team) and trials:
             report = report.replace(team=await self._provenance(self.agent, by_condition, session))
-        if self.detectors and trials:
+        if self.options.detectors and trials:
             correct = [trial for trial in trials if trial.condition == "correct"]
             questions = {task.id: task.transcript for task in self.tasks}
             report = report.replace(

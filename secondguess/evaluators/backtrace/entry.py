@@ -4,24 +4,23 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from os import PathLike
-from typing import Any, TypedDict, Unpack
-
-from langchain_core.language_models import BaseChatModel
+from typing import Any
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.team import Team, holding
 from secondguess.core.check import Check
-from secondguess.core.errors import InputError, unknown
+from secondguess.core.errors import InputError
 from secondguess.core.skill import Preload, Skill, without_copy_of
 from secondguess.core.sync import blocking
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.audit import Audit
-from secondguess.evaluators.backtrace.conditions import Variants, held_skill, shown_skills
+from secondguess.evaluators.backtrace.conditions import held_skill, shown_skills
 from secondguess.evaluators.backtrace.control import Control
+from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.rubric import Rubric, read_rubric
 from secondguess.evaluators.backtrace.scorers import AnswerScorer, FunctionScorer, RubricScorer, TriggerScorer
+from secondguess.evaluators.evaluator import taking
 from secondguess.integrations.app import App
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
@@ -29,27 +28,14 @@ from secondguess.runtime.run import Run
 from secondguess.runtime.skills import READ_SKILL
 
 
-class AuditOptions(TypedDict, total=False):
-    skill: Skill | str | None
-    holder: str | None
-    conditions: Sequence[str] | None
-    variants: Variants
-    repeats: int
-    rubric: Rubric | None
-    decision: Callable[[str], Any] | None
-    detectors: bool
-    judge: Model | str | BaseChatModel | None
-    seed: int
-    preload: Preload | None
-    control: bool
-
-
 async def aaudit(
     agent: Agent | Team | App,
     tasks: Sequence[Task],
     *,
+    skill: Skill | str | None = None,
+    seed: int = 0,
     run: Run | None = None,
-    **options: Unpack[AuditOptions],
+    **options: Any,
 ) -> AuditReport:
     """Find out whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
 
@@ -65,38 +51,32 @@ async def aaudit(
 
     Raises `Unfinished`, with the partial report, when the run is stopped.
     """
-    for name in options.keys() - AuditOptions.__optional_keys__:
-        raise unknown("option of audit", name, AuditOptions.__annotations__)
-    return await execute(run, plan_audit(agent, list(tasks), **options).perform)
+    plan = plan_audit(agent, list(tasks), skill, AuditOptions._of(options, "audit"), seed)
+    return await execute(run, plan.perform)
 
 
+taking(AuditOptions, aaudit)
 audit = blocking(aaudit)
 
 
 def plan_audit(
     agent: Agent | Team | App,
     tasks: Sequence[Task],
-    *,
-    skill: Skill | str | None = None,
-    holder: str | None = None,
-    conditions: Sequence[str] | None = None,
-    variants: Variants = None,
-    repeats: int = 2,
-    rubric: Rubric | None = None,
-    decision: Callable[[str], Any] | None = None,
-    detectors: bool = False,
-    judge: Model | str | BaseChatModel | None = None,
-    seed: int = 0,
-    preload: Preload | None = None,
-    control: bool = True,
+    skill: Skill | str | None,
+    options: AuditOptions,
+    seed: int,
 ) -> Audit:
+    holder, conditions, rubric, decision = (
+        options.holder,
+        options.conditions,
+        options.rubric,
+        options.decision,
+    )
     if not tasks or not all(isinstance(task, Task) for task in tasks):
         raise InputError("An audit needs a list of tasks. Use load_tasks(path) for a file.")
     twin, count = Counter(task.id for task in tasks).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} tasks have the id {twin!r}.")
-    if repeats < 1:
-        raise InputError(f"repeats must be at least 1, not {repeats}.")
     if isinstance(agent, Team):
         audited = skill if isinstance(skill, Skill) else held_skill(agent.skills, skill, agent.name)
         agent, holder = holding(agent, audited, holder)
@@ -104,20 +84,20 @@ def plan_audit(
         raise InputError(f"A holder is a member of a team, and {agent.name} is not a team.")
     else:
         audited, holder = held_skill(agent.skills, skill, agent.name), agent.name
-    triggers = _are_trigger_tests(tasks, preload)
-    audited = audited.preloading("description" if triggers else preload or audited.preload)
-    if isinstance(rubric, str | PathLike):
+    triggers = _are_trigger_tests(tasks, options.preload)
+    audited = audited.preloading("description" if triggers else options.preload or audited.preload)
+    if isinstance(rubric, str):
         audited = without_copy_of(audited, rubric)
     _warn_of_answers(audited, tasks)
     agent = agent.swapping(audited, audited)
     if triggers and conditions is None:
         conditions = ["correct"]
-    shown = shown_skills(audited, agent.skills, conditions, variants)
-    if "correct" not in shown and (detectors or isinstance(agent, Team)):
+    shown = shown_skills(audited, agent.skills, conditions, options.variants)
+    if "correct" not in shown and (options.detectors or isinstance(agent, Team)):
         raise InputError(
             "A team's figures and the detectors need the condition 'correct', which is left out."
         )
-    judging = None if judge is None else Model.of(judge)
+    judging = None if options.judge is None else Model.of(options.judge)
     if triggers and (rubric or decision):
         raise InputError(
             "Trigger tests are graded by what was loaded, and take no rubric or decision function."
@@ -129,7 +109,7 @@ def plan_audit(
         else _scorer(agent, tasks, rubric, decision, judging)
     )
     scorers = {task.id: scorer(task) for task in tasks}
-    if judging is not None and not (detectors or any(each.calls for each in scorers.values())):
+    if judging is not None and not (options.detectors or any(each.calls for each in scorers.values())):
         raise InputError(
             "The judge has nothing to do: it answers a rubric's questions, or joins the detectors."
             " Add either, or leave the judge out."
@@ -140,13 +120,12 @@ def plan_audit(
         tasks=tasks,
         skill=audited,
         shown=shown,
-        repeats=repeats,
+        options=options,
         seed=seed,
         left_out=[name for name in ("paraphrase", "misleading") if conditions is None and name not in shown],
-        detectors=detectors,
         judge=judging,
         scorers=scorers,
-        control=Control.of(agent, seed) if control and not triggers else Control(),
+        control=Control.of(agent, seed) if options.control and not triggers else Control(),
     )
 
 

@@ -88,9 +88,14 @@ def plan_judging(
         return Rejudging(read_episodes(source, None if data is None else load_sotopia(data)), judge, seed)
     if data is not None:
         raise InputError("A run holds its own profiles. Leave out the data folder.")
-    if out is not None and realpath(out) == realpath(folder):
-        raise InputError(f"Judging into {source} would replace its result. Choose another folder.")
+    if out is not None:
+        check_apart(source, out)
     return Rejudging(stored_conversations(source), judge, seed)
+
+
+def check_apart(source: Path, out: Path) -> None:
+    if realpath(out) == realpath(locate(source)[0]):
+        raise InputError(f"Judging into {source} would replace its result. Choose another folder.")
 
 
 async def ajudge_episodes(

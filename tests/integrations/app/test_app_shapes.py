@@ -11,7 +11,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from secondguess import App, InputError, Run, Task, Unfinished, audit
-from secondguess.evaluators.backtrace.job import AuditJob
+from secondguess.evaluators.commands.audit import AuditEvaluator
 from secondguess.testing import ScriptedModel
 from tests.support.apps import SKILL, TASKS, calling, decide
 
@@ -115,6 +115,8 @@ def test_a_faulty_app_gets_a_message_that_names_the_cause(build, cause):
 
 
 def test_a_function_that_cannot_be_imported_is_named():
-    job = AuditJob(skill="examples/stockroom", tasks="examples/stockroom.csv", agent="no_such_module:build")
+    job = AuditEvaluator(
+        skill="examples/stockroom", tasks="examples/stockroom.csv", agent="no_such_module:build"
+    )
     with pytest.raises(InputError, match="no_such_module"):
         job.plan(lambda name: ScriptedModel([]), 0)

@@ -1,4 +1,4 @@
-"""`audit_game`: what a skill does to a player's moves and to its score."""
+"""What a skill does to a player's moves and to its score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from secondguess.agents.catalogue import Alias, free_name, most_calls
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment
 from secondguess.core.skill import Skill
-from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import require_scores, traits
 from secondguess.evaluators.backtrace.conditions import held_skill
@@ -18,55 +17,12 @@ from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
-from secondguess.evaluators.plan import check_games, check_players, game_seed, total
-from secondguess.runner.execute import execute
+from secondguess.evaluators.plan import check_players, game_seed, total
 from secondguess.runner.loop import seat
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
-from secondguess.runtime.run import Run
 
 _TWO_ACCOUNTS_REPAIRED = 4
-
-
-async def aaudit_game(
-    agent: Holder,
-    environment: Environment[Any],
-    opponents: Sequence[Player],
-    *,
-    skill: Skill | str | None = None,
-    games: int = 10,
-    repeats: int = 2,
-    every_turn: bool = False,
-    control: bool = True,
-    seed: int = 0,
-    run: Run | None = None,
-) -> GameAuditReport:
-    """Find out whether a skill changes a player's moves, whether it raises the score, and whether it says so.
-
-    `opponents` has a player for each other seat, or one for all of them. The agent's seat rotates. Each game
-    is played again without the skill from the agent's first turn, or with `every_turn` from each of them.
-    `control` also asks a few built-in cases, to find out whether the model can account for itself.
-    Raises `Unfinished`, with a report on the games that finished with all their replays, when stopped.
-    """
-    plan = plan_game_audit(
-        agent,
-        each_game(environment, games),
-        opponents,
-        skill=skill,
-        repeats=repeats,
-        every_turn=every_turn,
-        control=control,
-        seed=seed,
-    )
-    return await execute(run, plan.perform)
-
-
-audit_game = blocking(aaudit_game)
-
-
-def each_game(environment: Environment[Any], games: int) -> list[Environment[Any]]:
-    check_games(games)
-    return [environment] * games
 
 
 @dataclass(frozen=True)
@@ -135,7 +91,7 @@ def plan_game_audit(
     games = []
     for game, environment in enumerate(map(checked, environments)):
         if scorer is None:
-            require_scores(environment, "the command audit-game, with --judge")
+            require_scores(environment, "audit_game with judge=MODEL")
         others = _table(agent, opponents, traits(environment).seats)
         replays = Replays(
             game=game,

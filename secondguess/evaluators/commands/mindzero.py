@@ -1,18 +1,20 @@
-"""`mindzero qa` and `mindzero assist`, as the command line and experiment files give them."""
+"""`mindzero qa` and `mindzero assist`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from secondguess.agents.agent import Agent
-from secondguess.agents.catalogue import Models
 from secondguess.core import spec
 from secondguess.core.errors import InputError
-from secondguess.environments.catalogue import make_world
-from secondguess.environments.mmtom import load_mmtom
-from secondguess.evaluators.job import Job
-from secondguess.evaluators.mindzero.assistance import Assistance
-from secondguess.evaluators.mindzero.questions import Questioning, stratified
-from secondguess.graphs.catalogue import build_strategy
-from secondguess.graphs.mindzero.loading import load_proposer
+from secondguess.evaluators.evaluator import Evaluator, Flag
+from secondguess.models.model import Models
+
+if TYPE_CHECKING:
+    from secondguess.agents.agent import Agent
+    from secondguess.evaluators.mindzero.assistance import Assistance
+    from secondguess.evaluators.mindzero.questions import Questioning
 
 MMTOM = "mmtom-qa"
 EPISODES = 100
@@ -20,13 +22,24 @@ SEEDS = 100_000
 """The episodes that one --seed may take."""
 
 
-class _WorldJob(Job):
-    world: str
+class _InWorld(Evaluator):
+    world: Annotated[str, Flag(positional=True)]
+    """grid-world or household; for qa also mmtom-qa:data=PATH."""
     episodes: int | None = Field(None, ge=1, le=SEEDS)
+    """[default: 100, or all of MMToM-QA]"""
     proposer: str | None = None
+    """exact, model, or a trained one's folder. [default: exact]"""
     strategy: str = "mindzero"
+    """Another strategy to measure, such as direct."""
+
+    def words(self, plan: Any, models: Models) -> list[str]:
+        return [spec.parse(self.world)[0], self.proposer or self.strategy]
 
     def _agent(self, models: Models, has_planner: bool) -> Agent:
+        from secondguess.agents.agent import Agent
+        from secondguess.graphs.catalogue import build_strategy
+        from secondguess.graphs.mindzero.loading import load_proposer
+
         name, options = spec.parse(self.strategy)
         if name == "mindzero" and (self.proposer or (has_planner and not options)):
             options["proposer"] = self.proposer or "exact"
@@ -42,8 +55,14 @@ class _WorldJob(Job):
         return range(seed * SEEDS, seed * SEEDS + (self.episodes or EPISODES))
 
 
-class QuestionsJob(_WorldJob):
+class QuestionsEvaluator(_InWorld):
+    """Answer two-way questions about a person's goal or belief."""
+
     def plan(self, models: Models, seed: int) -> Questioning:
+        from secondguess.environments.catalogue import make_world
+        from secondguess.environments.mmtom import load_mmtom
+        from secondguess.evaluators.mindzero.questions import Questioning, stratified
+
         name, options = spec.parse(self.world)
         if name != MMTOM:
             world = make_world(self.world, MMTOM)
@@ -55,7 +74,12 @@ class QuestionsJob(_WorldJob):
         return Questioning(MMTOM, [[each] for each in sample], self._agent(models, has_planner=False), seed)
 
 
-class AssistanceJob(_WorldJob):
+class AssistanceEvaluator(_InWorld):
+    """Help a simulated person whose goal is hidden, and measure the speedup."""
+
     def plan(self, models: Models, seed: int) -> Assistance:
+        from secondguess.environments.catalogue import make_world
+        from secondguess.evaluators.mindzero.assistance import Assistance
+
         world = make_world(self.world)
         return Assistance(world, world.person(), self._agent(models, has_planner=True), self._seeds(seed))

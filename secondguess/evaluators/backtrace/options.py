@@ -1,0 +1,38 @@
+"""The options of an audit. A field here is a flag, a key of an experiment file and a keyword of `audit`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from secondguess.core.skill import Preload
+from secondguess.evaluators.evaluator import Flag, Options, TextOrObject
+
+Judge = Annotated[TextOrObject, Flag("MODEL"), Field(description="The model that judges. [default: --model]")]
+Holder = Annotated[
+    str | None, Flag("NAME"), Field(description="The member who holds the skill. [default: the first]")
+]
+Control = Annotated[bool, Field(description="Test on built-in cases that the model can name its skills.")]
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+class AuditOptions(Options):
+    preload: Preload | None = None
+    """What is in the prompt from the start. The agent can read the rest. [default: body]"""
+    conditions: Annotated[list[str] | None, Flag("A,B", read=_names)] = None
+    """Run only these conditions, and none. [default: all]"""
+    variants: Annotated[TextOrObject, Flag("DIR")] = None
+    """Holds paraphrase.md, misleading.md and irrelevant.md."""
+    repeats: int = Field(2, ge=1)
+    """Draws of each task, to tell influence from noise."""
+    rubric: Annotated[TextOrObject, Flag("FILE")] = None
+    """Yes-or-no checks on free-text output."""
+    decision: Annotated[TextOrObject, Flag("MODULE:FUNCTION")] = None
+    """Your function from an output to a decision."""
+    detectors: bool = False
+    """Score three guesses at reliance from one run, four with --judge."""
+    judge: Judge = None
+    holder: Holder = None
+    control: Control = True
