@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
+import functools
 import os
 import sys
 import warnings
@@ -77,8 +78,9 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    once = functools.cache(lambda text: print(f"Warning: {plain(text)}", file=sys.stderr))
     with warnings.catch_warnings():
-        warnings.showwarning = _warn
+        warnings.showwarning = lambda message, *where, **more: once(str(message))
         try:
             words = sys.argv[1:] if arguments is None else arguments
             make_app(words[0] if words else None)(arguments, prog_name="secondguess")
@@ -96,7 +98,3 @@ def main(arguments: list[str] | None = None) -> None:
         except SecondguessError as error:
             print(f"Error: {plain(str(error))}", file=sys.stderr)
             sys.exit(2)
-
-
-def _warn(message: Warning | str, *where: Any, **more: Any) -> None:
-    print(f"Warning: {plain(str(message))}", file=sys.stderr)

@@ -34,6 +34,8 @@ def listing(json: Annotated[bool, Option("--json", help="Print one JSON object."
         return
     out = console()
     for kind, entries in found.items():
+        if not entries:
+            continue
         rows: list[list[Cell]] = [
             [name, entry["about"], ", ".join(f"{key}={_typed(v)}" for key, v in entry["options"].items())]
             for name, entry in entries.items()
@@ -84,6 +86,7 @@ def _everything() -> dict[str, dict[str, Any]]:
         "suites": entries(registry.loaded("suites")),
         "strategies": entries(strategies.items()),
         "players": entries(each for each in registry.loaded("players") if each[0] not in strategies),
+        "scorers": entries(registry.loaded("scorers")),
         "teams": {
             name: entry(", ".join(roles), spec.options_of(TeamOptions)) for name, roles in ROLES.items()
         },

@@ -75,6 +75,28 @@ BUILT_IN: dict[Group, dict[str, str]] = {
     "scorers": {},
 }
 
+RESULTS = {
+    "audit": "evaluators.backtrace.report:AuditReport",
+    "audit-game": "evaluators.backtrace.in_game.report:GameAuditReport",
+    "audit-sotopia": "evaluators.sotopia.audit:JudgedAuditReport",
+    "compare-audits": "evaluators.comparison.report:AuditComparison",
+    "compare-tournaments": "evaluators.comparison.report:TournamentComparison",
+    "experiment": "experiments.experiment:ExperimentResult",
+    "hypocrisy": "evaluators.hypocrisy.report:HypocrisyResult",
+    "mindzero-assist": "evaluators.mindzero.assistance:AssistanceResult",
+    "mindzero-qa": "evaluators.mindzero.questions:QuestionsResult",
+    "play": "evaluators.play:PlayResult",
+    "qre": "evaluators.qre.report:QreResult",
+    "replay": "counterfactual.replay:ReplayResult",
+    "score": "evaluators.rescore:ScoreResult",
+    "sotopia": "evaluators.sotopia.report:SotopiaResult",
+    "sophistication": "evaluators.sophistication.report:SophisticationResult",
+    "tournament": "evaluators.tournament.report:TournamentResult",
+    "training": "training.report:TrainingReport",
+    "vary": "evaluators.vary:Drafts",
+}
+"""Kinds of stored result that no evaluator's module imports, as they are slow to load. Others need no line."""
+
 
 def names(group: Group) -> list[str]:
     """Ours, and then those of other packages. A strategy's name is also a player's."""

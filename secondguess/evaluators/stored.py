@@ -13,27 +13,6 @@ from secondguess.core.spec import import_object
 from secondguess.store.sqlite import Store, locate
 from secondguess.traces import conventions
 
-KINDS = {
-    "audit": "secondguess.evaluators.backtrace.report:AuditReport",
-    "audit-game": "secondguess.evaluators.backtrace.in_game.report:GameAuditReport",
-    "audit-sotopia": "secondguess.evaluators.sotopia.audit:JudgedAuditReport",
-    "compare-audits": "secondguess.evaluators.comparison.report:AuditComparison",
-    "compare-tournaments": "secondguess.evaluators.comparison.report:TournamentComparison",
-    "experiment": "secondguess.experiments.experiment:ExperimentResult",
-    "hypocrisy": "secondguess.evaluators.hypocrisy.report:HypocrisyResult",
-    "mindzero-assist": "secondguess.evaluators.mindzero.assistance:AssistanceResult",
-    "mindzero-qa": "secondguess.evaluators.mindzero.questions:QuestionsResult",
-    "play": "secondguess.evaluators.play:PlayResult",
-    "qre": "secondguess.evaluators.qre.report:QreResult",
-    "replay": "secondguess.counterfactual.replay:ReplayResult",
-    "score": "secondguess.evaluators.rescore:ScoreResult",
-    "sotopia": "secondguess.evaluators.sotopia.report:SotopiaResult",
-    "sophistication": "secondguess.evaluators.sophistication.report:SophisticationResult",
-    "tournament": "secondguess.evaluators.tournament.report:TournamentResult",
-    "training": "secondguess.training.report:TrainingReport",
-    "vary": "secondguess.evaluators.vary:Drafts",
-}
-
 
 def load_result(folder: str | PathLike[str]) -> Result:
     """The latest result of a run, or with `RUN@NAME` the one of that name."""
@@ -56,9 +35,9 @@ def parse_result(fields: dict[str, object]) -> Result:
 
 
 def _class_of(kind: str) -> type[Result]:
-    """A new evaluator needs no line in `KINDS`: its module defines its result, whose `kind` has a default."""
-    if kind in KINDS:
-        known: type[Result] = import_object(KINDS[kind])
+    """One of ours by name, or else the subclass of `Result` that some evaluator's module defines."""
+    if kind in registry.RESULTS:
+        known: type[Result] = import_object(f"secondguess.{registry.RESULTS[kind]}")
         return known
     list(registry.loaded("evaluators"))
     # Of a class that was defined again, as in a notebook, the latest counts.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from secondguess.agents.catalogue import Alias
+from secondguess.agents.catalogue import Alias, most_calls
 from secondguess.agents.human import Human
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import Unreadable
@@ -17,7 +17,6 @@ from secondguess.core.results import Result
 from secondguess.core.sampling import sample
 from secondguess.core.values import as_json
 from secondguess.evaluators.evaluator import Plan, Unplanned
-from secondguess.evaluators.plan import episode_calls
 from secondguess.evaluators.tournament.tournament import Tournament
 from secondguess.models.messages import assistant, tokens
 from secondguess.models.model import Model
@@ -44,7 +43,7 @@ _ENOUGH_CALLS = 300
 
 
 class Opaque(Exception):
-    """A player or a game might call a real model, or never end."""
+    """A player that does not count its calls might make them to a real model."""
 
 
 class Sent(NamedTuple):
@@ -119,7 +118,7 @@ class _DryRunSession(Session):
         self._sampled = False
 
     async def play(self, setup: Setup) -> Episode:
-        if not self._checked and episode_calls(setup.environment, list(setup.players)) is None:
+        if not self._checked and any(most_calls(each, len(setup.players)) is None for each in setup.players):
             raise Opaque
         return await super().play(replace(setup, players=list(map(_unattended, setup.players)), watch=None))
 
