@@ -16,6 +16,7 @@ from .core.protocols import Environment as Environment
 from .core.records import Call as Call
 from .core.records import Episode as Episode
 from .core.records import Score as Score
+from .core.records import Span as Span
 from .core.results import Estimate as Estimate
 from .core.results import Result as Result
 from .core.results import Table as Table
@@ -29,6 +30,8 @@ from .environments.task import Task as Task
 from .environments.task_file import load_tasks as load_tasks
 from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
+from .evaluators.backtrace.in_game.replays import Holder as Holder
+from .evaluators.backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .evaluators.backtrace.report import AuditReport as AuditReport
 from .evaluators.entry import aevaluate as aevaluate
 from .evaluators.entry import avary as avary
@@ -40,11 +43,13 @@ from .evaluators.evaluator import Flag as Flag
 from .evaluators.evaluator import Plan as Plan
 from .evaluators.game_audit import aaudit_game as aaudit_game
 from .evaluators.game_audit import audit_game as audit_game
+from .evaluators.play import PlayResult as PlayResult
 from .evaluators.play import aplay as aplay
 from .evaluators.play import play as play
 from .evaluators.rescore import ScoreResult as ScoreResult
 from .evaluators.rescore import ascore as ascore
 from .evaluators.rescore import score as score
+from .evaluators.tournament.report import TournamentResult as TournamentResult
 from .evaluators.tournament.tournament import atournament as atournament
 from .evaluators.tournament.tournament import tournament as tournament
 from .experiments.entry import adry_run as adry_run
@@ -58,8 +63,11 @@ from .models.model import Model as Model
 from .models.model import Models as Models
 from .reports.export import export as export
 from .reports.export import write_report as write_report
+from .runner.loop import Judge as Judge
 from .runner.loop import Setup as Setup
 from .runner.session import Session as Session
 from .runtime.player import Player as Player
 from .runtime.run import Run as Run
+from .runtime.scope import Scope as Scope
 from .training.entry import train_proposer as train_proposer
+from .training.report import TrainingReport as TrainingReport

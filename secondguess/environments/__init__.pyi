@@ -16,8 +16,10 @@ from .household.world import Household as Household
 from .mmtom import load_mmtom as load_mmtom
 from .negotiation import Negotiation as Negotiation
 from .parts import ActionSpace as ActionSpace
+from .parts import ChatMessage as ChatMessage
 from .parts import Choice as Choice
 from .parts import FreeText as FreeText
+from .parts import Inquiry as Inquiry
 from .parts import Number as Number
 from .parts import Planner as Planner
 from .parts import Private as Private
@@ -29,8 +31,12 @@ from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler
 from .scripted import LastTarget as LastTarget
 from .scripted import Level as Level
+from .sotopia.library import Library as Library
 from .sotopia.library import load_sotopia as load_sotopia
+from .sotopia.records import Pairing as Pairing
 from .sotopia.world import Sotopia as Sotopia
 from .suites.catalogue import make_tasks as make_tasks
 from .suites.catalogue import shipped_skill as shipped_skill
 from .survival_auction import SurvivalAuction as SurvivalAuction
+from .world import Question as Question
+from .world import Scene as Scene

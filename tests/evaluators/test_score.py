@@ -11,11 +11,27 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from secondguess import InputError, Run, Score, ascore, export, play, score, write_report
+from secondguess import (
+    Agent,
+    InputError,
+    Result,
+    Run,
+    Score,
+    Setup,
+    Task,
+    ascore,
+    export,
+    play,
+    score,
+    write_report,
+)
+from secondguess.core.protocols import observe
 from secondguess.core.sync import wait
 from secondguess.environments import Fixed, GuessTheAverage
 from secondguess.evaluators import load_episodes, load_result
+from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store
+from secondguess.testing import ScriptedModel
 from secondguess.traces.phoenix import annotations
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"
@@ -201,3 +217,29 @@ def test_every_stored_run_with_episodes_can_be_scored_and_keeps_its_result():
         assert scored.scores["turns"].value == pytest.approx(fmean(len(e.turns) for e in load_episodes(run)))
         assert load_result(run) == result
         export(run, csv="rows.csv")
+
+
+def test_an_evaluators_scorers_land_on_spans_and_its_judges_calls_are_reused(monkeypatch, tmp_path):
+    monkeypatch.undo()
+    monkeypatch.chdir(tmp_path)
+    task = Task(id="t", question="What is 1 + 1?", answer="2")
+    clerk, critic = (Agent(name, ScriptedModel(lambda prompt: '{"answer": "2"}')) for name in ("a", "b"))
+
+    class Agrees:
+        async def examine(self, episode, scope):
+            view = observe(task, task.start(["Player 1"], 0), "Player 1")
+            return {"second": (await critic.act(view, {}, scope.at("judge")))[0]}
+
+        def __call__(self, episode):
+            return {"agrees": episode.debrief["second"].value == episode.decisions("Player 1")[0].value}
+
+    async def calls(episode):
+        return {"calls": episode.usage.calls}
+
+    async def work(session):
+        await session.play(Setup(task, [clerk], 0, scorers=[Agrees(), calls]))
+        return Result(kind="mine")
+
+    first, second = (wait(execute(Run("own"), work)).calls for _ in range(2))
+    assert (first.made, second.made, second.reused) == (2, 0, 2)
+    assert {name: value for (_, _, name), value in on_spans("own").items()} == {"agrees": 1, "calls": 2}
