@@ -17,7 +17,7 @@ PUBLIC = {
 }
 # Some modules import these for the type checker alone.
 LATE = {"BaseChatModel": BaseChatModel, "Scope": secondguess.Scope, "Session": secondguess.Session}
-# A user is handed these, or loads them, and never builds one. A scope is only passed on.
+# A user is handed these, as also results, and never builds one. A scope is only passed on.
 NOT_CALLED = ("secondguess.Session.__init__", "secondguess.evaluators.Probe.__init__", "secondguess.Scope.")
 
 
@@ -51,7 +51,7 @@ def test_every_type_in_a_public_signature_is_exported():
     used = {
         kind: name
         for name, function in functions()
-        if not name.startswith(NOT_CALLED)
+        if not name.startswith(NOT_CALLED) and not name.endswith(("Report.of", "Result.of"))
         for kind in types_in(list(typing.get_type_hints(function, localns=LATE).values()))
         # A game's state goes only from one of its methods to the next.
         if not (kind.__module__.startswith("secondguess.environments") and kind.__name__.endswith("State"))

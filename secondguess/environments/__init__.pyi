@@ -33,7 +33,9 @@ from .scripted import LastTarget as LastTarget
 from .scripted import Level as Level
 from .sotopia.library import Library as Library
 from .sotopia.library import load_sotopia as load_sotopia
+from .sotopia.records import Character as Character
 from .sotopia.records import Pairing as Pairing
+from .sotopia.records import Scenario as Scenario
 from .sotopia.world import Sotopia as Sotopia
 from .suites.catalogue import make_tasks as make_tasks
 from .suites.catalogue import shipped_skill as shipped_skill
