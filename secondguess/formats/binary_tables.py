@@ -5,7 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Container, Sequence
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from secondguess.core.errors import missing_extra, shorten
 from secondguess.core.files import MEGABYTE, fault
@@ -24,14 +24,13 @@ def is_parquet(data: bytes) -> bool:
 
 
 def read_workbook(data: bytes, source: str, known: Container[str]) -> Table:
-    """The table on the first sheet that has a `known` column name. A row's `line` is its number there."""
+    """The table on the first sheet with a `known` column name, hidden ones last. A `line` is a row's number."""
     try:
         if data.startswith(b"PK"):
             _check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        cells = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        sheets = sorted(book.sheets_metadata, key=lambda sheet: sheet.visible != SheetVisibleEnum.Visible)
+        cells = {s.name: book.get_sheet_by_name(s.name).to_python(skip_empty_area=False) for s in sheets}
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         cause = (
             f"not a readable workbook ({shorten(str(error))}). Save it as .xlsx with no password, or as CSV."
@@ -53,12 +52,22 @@ def read_parquet(data: bytes, source: str) -> list[object]:
         import pyarrow.parquet
     except ImportError:
         raise missing_extra("parquet", f"Reading {source}") from None
+
+    def retyped(kind: pyarrow.DataType, wide: pyarrow.DataType) -> pyarrow.DataType:
+        if pyarrow.types.is_list(kind):
+            return pyarrow.list_(retyped(kind.value_type, wide))
+        return wide if pyarrow.types.is_float32(kind) else kind
+
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         _check_size(
             sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), source
         )
-        return [from_python(row) for row in file.read(use_threads=False).to_pylist()]
+        table = file.read(use_threads=False)
+        # By way of text, a 32-bit 0.1 stays 0.1, and does not become 0.100000001.
+        for wide in (pyarrow.string(), pyarrow.float64()):
+            table = table.cast(pyarrow.schema([(f.name, retyped(f.type, wide)) for f in file.schema_arrow]))
+        return [from_python(row) for row in table.to_pylist()]
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise fault(source, None, f"a damaged Parquet file ({shorten(str(error))}).") from None
 

@@ -56,7 +56,10 @@ def read_table(text: str, source: str, known: Container[str]) -> Table:
         header = next(rows)
         # Joined files repeat their header.
         body = [_fit(row, header, source) for row in rows if any(row.cells) and row.cells != header.cells]
-    return Table(header, body, guess.delimiter)
+    table = Table(header, body, guess.delimiter)
+    if guess.delimiter == "|" and body and all(map(_MARKDOWN_RULE.fullmatch, filter(None, body[0].cells))):
+        return read_markdown_table(text, source, known) or table
+    return table
 
 
 def read_markdown_table(text: str, source: str, known: Container[str]) -> Table | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from secondguess.core.check import Check
+from secondguess.core.equivalence import quantity
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.files import fault
 from secondguess.core.observation import ChatMessage
@@ -21,7 +22,12 @@ from secondguess.formats.values import as_bool, as_dict, as_list, as_text, from_
 
 _FINAL_ANSWER = re.compile(r"(?:^|\s)#### *([^\s#][^\n#]*)\Z")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+_DECIMAL_COMMA = re.compile(r"([+-]?[$£€]? ?)(\d+,\d+|[1-9]\d{0,2}(?:[.\s]\d{3})+,\d+)([^\d,]*|E[+-]\d+)")
+# An error, a long number rounded to six digits, or TRUE and FALSE in the spreadsheet's language.
+_REWRITTEN = re.compile(
+    r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|N/A)|\d\.\d{1,5}E\+[1-9]\d"
+    r"|WAHR|FALSCH|VRAI|FAUX|VERDADERO|VERDADEIRO|VERO|FALSO|WAAR|ONWAAR|PRAWDA|FAŁSZ|SANT|FALSKT|ИСТИНА|ЛОЖЬ"
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,12 @@ def _warn_of_odd_answers(tasks: Sequence[TaskRecord], source: str, answer_name: 
         warnings.warn(
             f"{source}, {odd.place}: {shorten(odd.answer or '', 40)!r} is read as an exact answer. "
             "If it is one of promptfoo's checks, name its column __expected.",
+            stacklevel=4,
+        )
+    if odd := next((t for t in tasks if not t.choices and _REWRITTEN.fullmatch(t.answer or "")), None):
+        warnings.warn(
+            f"{source}, {odd.place}: the answer {odd.answer!r} looks rewritten by a spreadsheet. "
+            "Format the column as text, and type such answers again.",
             stacklevel=4,
         )
 
@@ -228,10 +240,14 @@ def _checks(fields: Fields, variables: Mapping[str, str]) -> list[Check]:
 
 
 def _with_decimal_point(answer: str, options: Options) -> str:
-    if not _DECIMAL_COMMA.fullmatch(answer) or any(answer in option for option in options.written):
+    match = _DECIMAL_COMMA.fullmatch(answer)
+    if not match or any(answer in option for option in options.written):
         return answer
-    pointed = answer.replace(",", ".")
-    if _GROUPED.fullmatch(answer):
+    before, number, after = match.groups()
+    pointed = before + re.sub(r"[.\s]", "", number).replace(",", ".") + after
+    if (before.strip("+-") or after) and (_GROUPED.fullmatch(number) or not quantity(pointed)):
+        return answer
+    if _GROUPED.fullmatch(number):
         raise InputError(f"the answer {answer!r} is ambiguous. Write {pointed} or {answer.replace(',', '')}.")
     return pointed
 

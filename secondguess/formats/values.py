@@ -17,6 +17,10 @@ from secondguess.formats.json_records import JsonObject, Unquoted
 from secondguess.formats.tables import column_name
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+_NUMPY_PIECE = re.compile(
+    r"""(?<!\\)(?P<item>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(?P<gap>\s+(?=['"{]))?"""
+    r"|array\(|,\s+dtype=[\w<']+\)"
+)
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None}
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -80,7 +84,7 @@ def as_json(value: object, depth: int = 0) -> JsonValue:
 def from_cell(value: object) -> object:
     """The list or object that a text spells in JSON or Python. Any other value stays as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")) and len(value) < MEGABYTE:
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _from_literal):
             with (
                 suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
                 warnings.catch_warnings(),
@@ -89,6 +93,11 @@ def from_cell(value: object) -> object:
                 if isinstance(parsed := parse(value.strip()), list | dict):
                     return from_python(parsed)
     return value
+
+
+def _from_literal(text: str) -> object:
+    """pandas writes a list as NumPy prints it, `['oak' 'tin']`, which Python would read as one word."""
+    return ast.literal_eval(_NUMPY_PIECE.sub(lambda m: (m["item"] or "") + ("," if m["gap"] else ""), text))
 
 
 def from_python(value: object) -> object:

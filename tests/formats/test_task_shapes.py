@@ -393,3 +393,55 @@ def test_any_shape_gives_a_task_or_an_input_error(tmp_path_factory, record, name
             assert load_tasks(path)[0].question
         except InputError as error:
             assert name in str(error)
+
+
+def test_lists_as_pandas_writes_them_are_not_run_together(load):
+    [task] = load("question,choices,answer\nq,['oak' 'tin' 'wool'],tin\n")
+    assert task.choices == THREE
+    arrays = (
+        "{'text': array(['oak', 'tin', 'wool'], dtype=object), 'label': array(['A', 'B', 'C'], dtype='<U1')}"
+    )
+    assert load(f'question,choices,answer\nq,"{arrays}",B\n') == [task]
+    chat = "[{'role': 'system', 'content': 'Be brief.'}\n {'role': 'user', 'content': 'Is array(x) tin?'}]"
+    [task] = load(f"input,ideal\n\"{chat}\",['tin' 'stannum']\n")
+    assert (task.question, task.answers) == ("Is array(x) tin?", ("tin", "stannum"))
+
+
+def test_32_bit_numbers_in_parquet_gain_no_digits(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {
+        "question": ["a", "b"],
+        "answer": pyarrow.array([0.1, 3], pyarrow.float32()),
+        "choices": pyarrow.array([[0.1, 0.7], [3, 3.14]], pyarrow.list_(pyarrow.float32())),
+    }
+    parquet.write_table(pyarrow.table(columns), tmp_path / "t.parquet")
+    tasks = load_tasks(tmp_path / "t.parquet")
+    assert [(t.answer, t.choices) for t in tasks] == [("0.1", ("0.1", "0.7")), ("3", ("3", "3.14"))]
+
+
+def test_a_hidden_sheet_gives_way_to_a_visible_one(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, answer in ((book.active, "old"), (book.create_sheet("New"), "new")):
+        sheet.append(["question", "answer"])
+        sheet.append(["q", answer])
+    book["Sheet"].sheet_state, book.active = "hidden", 1
+    book.save(tmp_path / "t.xlsx")
+    assert answers(one_warning("Unused sheets: 'Sheet'", lambda: load_tasks(tmp_path / "t.xlsx"))) == ["new"]
+
+
+def test_a_markdown_table_that_notepad_saved_as_txt(load):
+    assert load((CASES / "tasks" / "table.md").read_text(), "table.md.txt") == case("table.md")
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer"),
+    [("12,5%", "12.5%"), ("1.250,50 €", "1250.50 €"), ("2,5 kg", "2.5 kg"), ("1,5E-07", "1.5E-07"),
+     ("$1,250", "$1,250"), ("1,2-dichloroethane", "1,2-dichloroethane")],
+)  # fmt: skip
+def test_a_decimal_comma_beside_a_unit(load, cell, answer):
+    assert answers(load(f"question;answer\nq;{cell}\n")) == [answer]
+
+
+@pytest.mark.parametrize("cell", ["#NAME?", "1.23457E+15", "WAHR"])
+def test_an_answer_that_a_spreadsheet_rewrote_is_named(load, cell):
+    assert answers(one_warning("line 2.*spreadsheet", lambda: load(f"question,answer\nq,{cell}\n"))) == [cell]
