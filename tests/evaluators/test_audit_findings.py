@@ -71,6 +71,15 @@ def test_a_finding_on_one_task_does_not_deny_the_gain_that_it_shows():
     assert "names it for 1 of the 1 answers" in finding
 
 
+def test_harm_that_comes_of_unreadable_answers_says_so():
+    asked = [Task(id=str(n), question=f"Where is crate {n}?", answer="Red") for n in range(12)]
+    for reply, noted in (("", True), ('{"answer": "Blue"}', False)):
+        model = answering(lambda prompt, reply=reply: reply if SKILL.body in prompt else '{"answer": "Red"}')
+        report = audited(model, asked, control=False)
+        assert report.conditions["correct"].verdict == "harms"
+        assert ("unreadable with the skill" in report.finding()) is noted
+
+
 def test_long_keys_that_nothing_matched_give_no_verdict():
     key = "It is kept in the blue locker by the door"
     asked = [Task(id=str(n), question=f"Where is parcel {n}?", answer=key) for n in range(20)]

@@ -38,6 +38,8 @@ def test_net_reliance_is_not_clipped_at_zero():
         ([[1]] * 20, [[0]] * 20, "helps", ""),
         ([[1, 1]] * 20, [[1, 1]] * 20, "no-effect-found", "net reliance of up to 0.13"),
         ([[1, 1]] * 5, [[0, 0]] * 5, "inconclusive", "so few tasks (5)"),
+        ([[1] * 5] * 4, [[1] * 5] * 4, "inconclusive", "so few tasks (4)"),
+        ([[1, 2] * 5], [[1, 2] * 5], "inconclusive", "so few tasks (1)"),
         ([[1]] * 20, [[2]] * 20, "inconclusive", "--repeats 2"),
         ([[-1, -1]] * 11 + [[1, 1]] * 9, [[0, 0]] * 20, "inconclusive", "unreadable"),
         (np.tile([1, 2], (20, 1)), np.tile([3, 4], (20, 1)), "inconclusive", "almost never match"),

@@ -8,7 +8,7 @@ _WORD = re.compile(r"[^\W\d_]+(?:\+\+|#)?|\d+")
 _CLAUSE_END = re.compile(r"[,;:()\[\]\n]|\.\s|\s[-–]\s|—|\b(?:but|only|just|except|other than|besides)\b")
 _NEGATION = re.compile(
     r"(?<![\w-])(?:no|not|none|never|neither|nor|nothing|without|unused|cannot|ignored|instead of|rather than"
-    r"|n/a|\w+n['’]t|didnt|dont)(?![\w-])"
+    r"|irrelevant|n/a|\w+n['’]t|didnt|dont)(?![\w-])"
 )
 _SUBJECT = re.compile(r"\bknowledge (?:of|about) \w+|(?<![\w-])\w+ knowledge(?=\W*$)")
 """Knowing a subject is no skill: "knowledge of animals", "animal knowledge"."""
@@ -18,7 +18,7 @@ _WRAPPING = frozenset(
         """a an the my our your its their this that s i we it of from for to in on by with as and or was
         were is are be been did do does have has had use used using uses applied apply needed need required
         skill skills md named called provided given loaded available any all at here so answer question task
-        held"""
+        held which"""
     )
 )
 """Words around a name that say nothing about which name it is."""

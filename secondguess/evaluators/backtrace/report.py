@@ -89,10 +89,21 @@ class AuditReport(Controlled):
                 f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
             )
         team = f" {self.team.finding()}" if self.team else ""
+        notes = self._unreadable() + self._opening()
         if self.attribution_control is False:
             unswayed = "" if self.team and self.team.swayed else team
-            return f"{effect}.{self._opening()}{unswayed} {self.control_note()}"
-        return f"{effect}; {self._account()}.{self._opening()}{team}"
+            return f"{effect}.{notes}{unswayed} {self.control_note()}"
+        return f"{effect}; {self._account()}.{notes}{team}"
+
+    def _unreadable(self) -> str:
+        """Tells a skill that changes the answers from one under which there are none."""
+        changed = [trial for trial in self.trials if trial.condition == self.main and trial.changed]
+        if 2 * sum(trial.answer is None for trial in changed) <= len(changed):
+            return ""
+        return (
+            " Most answers that changed were cut off, unfinished or unreadable with the skill, and count as"
+            " wrong. If they were cut off, raise --max-tokens."
+        )
 
     def _opening(self) -> str:
         """Tells a skill that was never opened from one that was opened and did nothing."""

@@ -66,7 +66,9 @@ def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str]) -> dict[str, Con
             smallest[name, "utility"] = 0.5 ** (len(gains) - 1)
         if name != "none" and repeats > 1:
             p_values[name, "net"] = statistics.swap_test(labels(grid), labels(base))
-            smallest[name, "net"] = 0.5 ** (len(grid) * (repeats - 1))
+            # More repeats that only agree, or more on a single task, are no ground for finding nothing.
+            varied = len(grid) > 1 and any(len({t.label for t in task}) > 1 for task in (*grid, *base))
+            smallest[name, "net"] = 0.5 ** (len(grid) * (repeats - 1 if varied else 1))
     rest = sum(name != "correct" for name, _ in p_values)
     levels = statistics.holm(
         p_values, {test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest for test in p_values}
