@@ -7,6 +7,7 @@ import json
 import types
 import typing
 from collections.abc import Callable
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,10 +24,12 @@ _OWN = "option_"
 
 
 def command_of(name: str, kind: type[Evaluator]) -> Callable[..., None]:
+    fields = kind.model_fields
+
     def command(flags: RunFlags | ResultFlags, **typed: Any) -> None:
         models: ModelFlags = typed.pop("models", ModelFlags())
         given = {key.removeprefix(_OWN): value for key, value in typed.items() if value is not None}
-        options = {key: _read(key, kind.model_fields[key], value) for key, value in given.items()}
+        options = {key: _read(key, fields[key], value) for key, value in given.items()}
         if kind.model_option:
             # It is the only model here, so --base-url and --price are meant for it.
             models = dataclasses.replace(models, model=options.get(kind.model_option) or models.model)
@@ -39,30 +42,19 @@ def command_of(name: str, kind: type[Evaluator]) -> Callable[..., None]:
             evaluator.verify(keep(plan, flags))
             return
         words = evaluator.words(plan, models.read)
-        evaluator.verify(
-            perform(plan if flags.dry_run else evaluator.watched(plan, say), models, flags, name, *words)
-        )
+        plan = plan if flags.dry_run else evaluator.watched(plan, say)
+        evaluator.verify(perform(plan, models, flags, name, *words))
 
-    groups: dict[str, Any] = (
-        {"models": ModelFlags, "flags": RunFlags} if kind.calls_models else {"flags": ResultFlags}
-    )
-    taken = {
-        "--help",
-        *(_dashed(flag.name) for group in groups.values() for flag in dataclasses.fields(group)),
-    }
-    for key, field in kind.model_fields.items():
+    groups = {"models": ModelFlags, "flags": RunFlags} if kind.calls_models else {"flags": ResultFlags}
+    taken = {"--help", *(_dashed(key) for group in groups.values() for key in group.__annotations__)}
+    for key, field in fields.items():
         if (flag := _spelling(key, field)) in taken:
             raise InputError(f"The evaluator {name!r} must rename its option {key!r}: {flag} is taken.")
     # Help lists the class's own flags before those that it inherits. Arguments keep their order.
     declared = inspect.get_annotations(kind)
-    fields = sorted(
-        kind.model_fields.items(), key=lambda f: not (flag_of(f[1]).positional or f[0] in declared)
-    )
-    own = [_parameter(key, field) for key, field in fields]
-    shared = [
-        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, annotation=group)
-        for key, group in groups.items()
-    ]
+    keys = sorted(fields, key=lambda key: not (flag_of(fields[key]).positional or key in declared))
+    own = [_parameter(key, fields[key]) for key in keys]
+    shared = [Parameter(key, Parameter.KEYWORD_ONLY, annotation=group) for key, group in groups.items()]
     vars(command)["__signature__"] = inspect.Signature([*own, *shared])
     command.__doc__ = kind.__doc__
     return with_flags(command)
@@ -89,9 +81,10 @@ def _typed_as(field: FieldInfo) -> Any:
     return None if flag_of(field).read else str if kind is Any else kind if simple else None
 
 
-def _parameter(key: str, field: FieldInfo) -> inspect.Parameter:
+def _parameter(key: str, field: FieldInfo) -> Parameter:
     flag, kind, spelling = flag_of(field), _typed_as(field), _spelling(key, field)
     default = field.default if kind and not field.default_factory else None
+    default = Parameter.empty if field.is_required() else default
     about: dict[str, Any] = {"help": field.description, "metavar": flag.metavar}
     for limit, bound in {"min": "ge", "max": "le"}.items():
         about[limit] = next((getattr(each, bound) for each in field.metadata if hasattr(each, bound)), None)
@@ -100,11 +93,8 @@ def _parameter(key: str, field: FieldInfo) -> inspect.Parameter:
     if flag.positional:
         about["metavar"] = flag.metavar or key.upper()
     how = Argument(**about) if flag.positional else Option(spelling, **about)
-    return inspect.Parameter(
-        _OWN + key,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=inspect.Parameter.empty if field.is_required() else default,
-        annotation=Annotated[kind or str, how],
+    return Parameter(
+        _OWN + key, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind or str, how]
     )
 
 

@@ -10,7 +10,7 @@ from typer import Option
 from secondguess.core import registry, spec
 from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
-from secondguess.evaluators.evaluator import find_evaluator, parameters
+from secondguess.evaluators.evaluator import find_evaluator
 
 SYNTAX = """Write name or name:key=value,key=value, with a nested value in parentheses: refine:base=(k-level:k=3).
 … marks an option left unset. module:attribute names your own environment, strategy, player or team.
@@ -33,9 +33,7 @@ def listing(json: Annotated[bool, Option("--json", help="Print one JSON object."
         print(as_json(found))
         return
     out = console()
-    for kind, entries in found.items():
-        if not entries:
-            continue
+    for kind, entries in filter(lambda each: each[1], found.items()):
         rows: list[list[Cell]] = [
             [name, entry["about"], ", ".join(f"{key}={_typed(v)}" for key, v in entry["options"].items())]
             for name, entry in entries.items()
@@ -60,7 +58,7 @@ def _everything() -> dict[str, dict[str, Any]]:
     names = {target: name for name, target in strategies.items()}
 
     def shown(default: object) -> object:
-        if default in (None, dataclasses.MISSING, inspect.Parameter.empty):
+        if default is None or default is dataclasses.MISSING:
             return None
         return default if isinstance(default, str | int | float) else names.get(type(default), str(default))
 
@@ -74,14 +72,8 @@ def _everything() -> dict[str, dict[str, Any]]:
         }
 
     mmtom = entry("The questions of your MMToM-QA file, for `mindzero qa` alone.", {"data": None})
-    evaluators = {
-        name: entry(
-            (kind.__doc__ or "").strip().partition("\n")[0], {p.name: p.default for p in parameters(kind)}
-        )
-        for name, kind in registry.loaded("evaluators", find_evaluator)
-    }
     return {
-        "evaluators": evaluators,
+        "evaluators": entries(registry.loaded("evaluators", find_evaluator)),
         "environments": entries(registry.loaded("environments")),
         "suites": entries(registry.loaded("suites")),
         "strategies": entries(strategies.items()),

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from secondguess.core.errors import InputError, explain, shorten, unknown
 
@@ -74,7 +74,12 @@ def import_object(path: str) -> Any:
 
 
 def options_of(target: Any) -> dict[str, Any]:
-    """The options of a dataclass and their defaults."""
+    """The options of a dataclass or a pydantic model, and their defaults."""
+    if isinstance(target, type) and issubclass(target, BaseModel):
+        return {
+            name: None if f.is_required() or f.default_factory else f.default
+            for name, f in target.model_fields.items()
+        }
     if not (isinstance(target, type) and dataclasses.is_dataclass(target)):
         return {}
     return {field.name: field.default for field in dataclasses.fields(target) if field.init}

@@ -9,6 +9,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeVar
 
@@ -94,7 +95,8 @@ class Options(Frozen):
         try:
             return cls(**{k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in values.items()})
         except ValidationError as error:
-            raise InputError(f"{explain(error)}.") from None
+            cause = explain(error).replace(": Input should be greater than or equal to", " must be at least")
+            raise InputError(f"{cause}.") from None
 
 
 class Evaluator(Options):
@@ -169,27 +171,12 @@ def find_evaluator(name: str) -> type[Evaluator]:
     return found
 
 
-def parameters(options: type[Options]) -> list[inspect.Parameter]:
-    """The options as a Python function takes them."""
-    found = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.POSITIONAL_OR_KEYWORD
-            if flag_of(field).positional
-            else inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty
-            if field.is_required()
-            else field.get_default(call_default_factory=True),
-            annotation=field.annotation,
-        )
-        for name, field in options.model_fields.items()
-    ]
-    return sorted(found, key=lambda each: each.kind)
-
-
 def taking(options: type[Options], function: Callable[..., Any]) -> None:
     """Show the options in the signature of a function, in place of its `**options`."""
     signature = inspect.signature(function)
-    own = [each for each in signature.parameters.values() if not each.kind.name.startswith("VAR")]
-    listed = sorted([*own, *parameters(options)], key=lambda each: each.kind)
-    vars(function)["__signature__"] = signature.replace(parameters=listed)
+    listed = [each for each in signature.parameters.values() if not each.kind.name.startswith("VAR")]
+    for name, field in options.model_fields.items():
+        kind = Parameter.POSITIONAL_OR_KEYWORD if flag_of(field).positional else Parameter.KEYWORD_ONLY
+        default = Parameter.empty if field.is_required() else field.default
+        listed.append(Parameter(name, kind, default=default, annotation=field.annotation))
+    vars(function)["__signature__"] = signature.replace(parameters=sorted(listed, key=lambda each: each.kind))

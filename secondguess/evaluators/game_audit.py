@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-
 from secondguess.core.protocols import Environment
 from secondguess.core.skill import Skill
 from secondguess.core.sync import blocking
@@ -13,7 +11,9 @@ from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit, plan_game_audit
 from secondguess.evaluators.backtrace.in_game.replays import Holder
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
-from secondguess.evaluators.plan import check_games, refuse_judge
+from secondguess.evaluators.backtrace.options import GameAuditOptions
+from secondguess.evaluators.evaluator import taking
+from secondguess.evaluators.plan import refuse_judge
 from secondguess.evaluators.sotopia.audit import JudgedAudit, JudgedScore
 from secondguess.evaluators.sotopia.plans import first_pairings
 from secondguess.models.model import Model
@@ -28,13 +28,9 @@ async def aaudit_game(
     opponents: Sequence[Player],
     *,
     skill: Skill | str | None = None,
-    games: int = 10,
-    repeats: int = 2,
-    every_turn: bool = False,
-    control: bool = True,
-    judge: Model | str | BaseChatModel | None = None,
     seed: int = 0,
     run: Run | None = None,
+    **options: Any,
 ) -> GameAuditReport:
     """Find out whether a skill changes a player's moves, whether it raises the score, and whether it says so.
 
@@ -45,20 +41,12 @@ async def aaudit_game(
     Raises `Unfinished`, with a report on the games that finished with all their replays, when stopped.
     """
     plan = plan_in_game(
-        agent,
-        environment,
-        opponents,
-        skill=skill,
-        games=games,
-        repeats=repeats,
-        every_turn=every_turn,
-        control=control,
-        judge=None if judge is None else Model.of(judge),
-        seed=seed,
+        agent, environment, opponents, skill, GameAuditOptions._of(options, "audit_game"), seed
     )
     return await execute(run, plan.perform)
 
 
+taking(GameAuditOptions, aaudit_game)
 audit_game = blocking(aaudit_game)
 
 
@@ -66,17 +54,15 @@ def plan_in_game(
     agent: Holder,
     environment: Environment[Any],
     opponents: Sequence[Player],
-    *,
-    games: int,
-    judge: Model | None,
-    **options: Any,
+    skill: Skill | str | None,
+    options: GameAuditOptions,
+    seed: int,
 ) -> GameAudit:
-    """Scored by the game's rules, or in SOTOPIA by the `judge`."""
-    check_games(games)
-    if not (judge and isinstance(environment, Sotopia)):
-        refuse_judge(judge, checked(environment).name)
-        return plan_game_audit(agent, [environment] * games, opponents, **options)
-    pairings = [environment.only(pairing) for pairing in first_pairings(environment, games)]
-    judged = JudgedScore(judge=judge)
-    plan = plan_game_audit(agent, pairings, opponents, scorer=judged, **options)
+    """Scored by the game's rules, or in SOTOPIA by the judge."""
+    if options.judge is None or not isinstance(environment, Sotopia):
+        refuse_judge(options.judge, checked(environment).name)
+        return plan_game_audit(agent, [environment] * options.games, opponents, skill, options, seed)
+    pairings = [environment.only(pairing) for pairing in first_pairings(environment, options.games)]
+    judged = JudgedScore(judge=Model.of(options.judge))
+    plan = plan_game_audit(agent, pairings, opponents, skill, options, seed, judged)
     return JudgedAudit(plan.games, plan.control, judged)

@@ -149,7 +149,7 @@ def test_the_unrelated_skill_is_about_as_long(length):
         ({"conditions": ["corect"]}, "Did you mean 'correct'"),
         ({"conditions": ["misleading"]}, "needs misleading.md"),
         ({"conditions": ["none"]}, "besides 'none'"),
-        ({"repeats": 0}, "repeats: .* or equal to 1"),
+        ({"repeats": 0}, "at least 1"),
         ({"skill": "locker"}, "Did you mean 'lockers'"),
     ],
 )

@@ -11,6 +11,7 @@ from secondguess.environments.scripted import Fixed
 from secondguess.evaluators import load_result
 from secondguess.evaluators.backtrace.in_game.audit import plan_game_audit
 from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
+from secondguess.evaluators.backtrace.options import GameAuditOptions
 from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
@@ -79,7 +80,14 @@ def test_a_noisy_model_with_an_idle_skill_gets_no_verdict_of_effect():
 
 
 def test_unreadable_replies_are_counted_and_reach_the_forecast():
-    plan = plan_game_audit(holder(ScriptedModel(lambda prompt: "Hm.")), [GAME] * 2, RIVAL, every_turn=True)
+    plan = plan_game_audit(
+        holder(ScriptedModel(lambda prompt: "Hm.")),
+        [GAME] * 2,
+        RIVAL,
+        None,
+        GameAuditOptions(every_turn=True),
+        0,
+    )
     report = wait(execute(None, plan.perform))
     assert (report.verdict, report.invalid, report.pairs) == ("inconclusive", 12, 12)
     assert (report.without.invalid, report.without.invalid_attributions) == (6, 2)
@@ -119,7 +127,12 @@ class Thrift(HolderScorer):
 def test_named_scores_and_an_environment_for_each_game():
     games = [GuessTheAverage(seats=2, rounds=1)] * 2 + [GAME] * 6
     thrift = Thrift({"thrift": (-100, 0), "length": None})
-    report = wait(execute(None, plan_game_audit(holder(planted()), games, RIVAL, scorer=thrift).perform))
+    report = wait(
+        execute(
+            None,
+            plan_game_audit(holder(planted()), games, RIVAL, None, GameAuditOptions(), 0, thrift).perform,
+        )
+    )
     found = {name: (each.effect.value, each.unscored, each.verdict) for name, each in report.scores.items()}
     assert found == {"thrift": (20, 0, "helps"), "length": (0, 2, "changes")}
     assert [turn.games for turn in report.turns] == [8, 6, 6]

@@ -1,4 +1,4 @@
-"""The options of an audit. A field here is a flag, a key of an experiment file and a keyword of `audit`."""
+"""The options of `audit` and `audit_game`. A field here is a flag, a key of an experiment file and a keyword."""
 
 from typing import Annotated
 
@@ -35,4 +35,15 @@ class AuditOptions(Options):
     """Score three guesses at reliance from one run, four with --judge."""
     judge: Judge = None
     holder: Holder = None
+    control: Control = True
+
+
+class GameAuditOptions(Options):
+    games: int = Field(10, ge=1)
+    """Games with the skill. Each is played again without."""
+    repeats: int = Field(2, ge=2)
+    """Draws of each move, to tell influence from noise."""
+    every_turn: bool = False
+    """Play on from each turn. Calls grow with the square of the turns."""
+    judge: Judge = None
     control: Control = True

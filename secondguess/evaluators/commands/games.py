@@ -11,7 +11,7 @@ from pydantic import Field
 from secondguess.core import spec
 from secondguess.core.errors import InputError
 from secondguess.core.skill import Skill
-from secondguess.evaluators.backtrace.options import Control, Holder, Judge
+from secondguess.evaluators.backtrace.options import GameAuditOptions, Holder, Judge
 from secondguess.evaluators.commands.audit import Organisation, SkillPath, Strategy, audited_player, judge_of
 from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Model, Models
@@ -105,7 +105,7 @@ class TournamentEvaluator(Evaluator):
         return [spec.parse(self.environment)[0], models().name]
 
 
-class GameAuditEvaluator(Evaluator):
+class GameAuditEvaluator(Evaluator, GameAuditOptions):
     """Find out if a skill changes an agent's moves in a game, and if it raises the score."""
 
     skill: SkillPath
@@ -113,16 +113,8 @@ class GameAuditEvaluator(Evaluator):
     opponents: Annotated[list[str], Flag("PLAYER", "--opponent")] = Field(default_factory=list)
     """One for all the other seats, or repeated with one a seat."""
     strategy: Strategy = None
-    games: int = Field(10, ge=1)
-    """Games with the skill. Each is played again without."""
-    repeats: int = Field(2, ge=2)
-    """Draws of each move, to tell influence from noise."""
-    every_turn: bool = False
-    """Play on from each turn. Calls grow with the square of the turns."""
     team: Organisation = None
     holder: Holder = None
-    judge: Judge = None
-    control: Control = True
 
     def plan(self, models: Models, seed: int) -> GameAudit:
         from secondguess.agents.catalogue import make_players
@@ -134,14 +126,9 @@ class GameAuditEvaluator(Evaluator):
         if self.team is None and self.holder is not None:
             raise InputError("A holder is a member of a team. Name the team too.")
         player = audited_player(skill, models, self.strategy, self.team)
+        holder = holding(player, skill, self.holder)[0] if isinstance(player, Team) else player
         return plan_in_game(
-            holding(player, skill, self.holder)[0] if isinstance(player, Team) else player,
-            game,
-            make_players(self.opponents, models),
-            skill=skill,
-            judge=judge,
-            seed=seed,
-            **self.model_dump(include={"games", "repeats", "every_turn", "control"}),
+            holder, game, make_players(self.opponents, models), skill, self.replace(judge=judge), seed
         )
 
     def words(self, plan: GameAudit, models: Models) -> list[str]:

@@ -44,7 +44,7 @@ class JudgeEvaluator(Evaluator):
     def plan(self, models: Models, seed: int) -> Rejudging:
         from secondguess.evaluators.sotopia.rejudge import plan_judging
 
-        return plan_judging(self.source, models(self.judge) if self.judge else None, self.data, seed, None)
+        return plan_judging(self.source, models(self.judge) if self.judge else None, self.data, seed)
 
     def check_folder(self, folder: Path) -> None:
         from secondguess.evaluators.sotopia.rejudge import check_apart

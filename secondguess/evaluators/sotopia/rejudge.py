@@ -80,16 +80,11 @@ class Rejudging:
         )
 
 
-def plan_judging(
-    source: Path, judge: Model | None, data: Path | None, seed: int, out: Path | None
-) -> Rejudging:
-    folder = locate(source)[0]
-    if not folder.is_dir():
+def plan_judging(source: Path, judge: Model | None, data: Path | None, seed: int) -> Rejudging:
+    if not locate(source)[0].is_dir():
         return Rejudging(read_episodes(source, None if data is None else load_sotopia(data)), judge, seed)
     if data is not None:
         raise InputError("A run holds its own profiles. Leave out the data folder.")
-    if out is not None:
-        check_apart(source, out)
     return Rejudging(stored_conversations(source), judge, seed)
 
 
@@ -113,9 +108,9 @@ async def ajudge_episodes(
     """
     model = None if judge is None else Model.of(judge)
     if not isinstance(source, Episode):
-        plan = plan_judging(
-            Path(source), model, Path(data) if data else None, seed, run.folder if run else None
-        )
+        plan = plan_judging(Path(source), model, Path(data) if data else None, seed)
+        if run and run.folder:
+            check_apart(Path(source), run.folder)
     elif source.environment == Sotopia.name:
         plan = Rejudging([Conversation.of(source)], model, seed)
     else:

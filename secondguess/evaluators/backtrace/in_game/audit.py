@@ -17,6 +17,7 @@ from secondguess.evaluators.backtrace.in_game.records import Played
 from secondguess.evaluators.backtrace.in_game.replays import Holder, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
+from secondguess.evaluators.backtrace.options import GameAuditOptions
 from secondguess.evaluators.plan import check_players, game_seed, total
 from secondguess.runner.loop import seat
 from secondguess.runner.session import Session
@@ -72,12 +73,9 @@ def plan_game_audit(
     agent: Holder,
     environments: Sequence[Environment[Any]],
     opponents: Sequence[Player],
-    *,
-    skill: Skill | str | None = None,
-    repeats: int = 2,
-    every_turn: bool = False,
-    control: bool = True,
-    seed: int = 0,
+    skill: Skill | str | None,
+    options: GameAuditOptions,
+    seed: int,
     scorer: HolderScorer | None = None,
 ) -> GameAudit:
     """One game in each of `environments`. A `scorer` takes the place of the game's own score."""
@@ -85,8 +83,6 @@ def plan_game_audit(
         raise InputError(f"The audited player is an Agent or a Team, not a {type(agent).__name__}.")
     if opponents not in ([], ()):
         check_players(opponents)
-    if not isinstance(repeats, int) or repeats < 2:
-        raise InputError(f"repeats must be at least 2, to tell influence from noise, not {repeats!r}.")
     audited = held_skill(agent.skills, skill, agent.name)
     games = []
     for game, environment in enumerate(map(checked, environments)):
@@ -101,13 +97,13 @@ def plan_game_audit(
             opponents=others,
             place=game % (len(others) + 1),
             skill=audited,
-            repeats=repeats,
-            every_turn=every_turn,
+            repeats=options.repeats,
+            every_turn=options.every_turn,
             scorer=scorer or HolderScorer({"score": traits(environment).bounds}),
         )
         seat(environment, replays.setup.players, replays.seed)
         games.append(replays)
-    return GameAudit(games, Control.of(agent, seed) if control else Control())
+    return GameAudit(games, Control.of(agent, seed) if options.control else Control())
 
 
 def _table(agent: Holder, opponents: Sequence[Player], seats: int) -> list[Player]:
