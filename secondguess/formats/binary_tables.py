@@ -1,6 +1,7 @@
 """Rows of a workbook or a Parquet file."""
 
 import io
+import json
 import warnings
 import zipfile
 from collections.abc import Container, Sequence
@@ -67,9 +68,25 @@ def read_parquet(data: bytes, source: str) -> list[object]:
         # By way of text, a 32-bit 0.1 stays 0.1, and does not become 0.100000001.
         for wide in (pyarrow.string(), pyarrow.float64()):
             table = table.cast(pyarrow.schema([(f.name, retyped(f.type, wide)) for f in file.schema_arrow]))
-        return [from_python(row) for row in table.to_pylist()]
-    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        rows = table.to_pylist()
+        for column, names in _class_names(file.schema_arrow.metadata or {}).items():
+            for row in rows:
+                row[column] = names.get(row.get(column))
+        return [from_python(row) for row in rows]
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise fault(source, None, f"a damaged Parquet file ({shorten(str(error))}).") from None
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[int, str]]:
+    """Hugging Face stores a class as a number, with -1 for none, and its name in the file's metadata."""
+    features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return {
+        column: dict(enumerate(feature["names"]))
+        for column, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        # Classes named "1", "A" or after a column point at options, as their numbers already do.
+        if all(len(name) > 1 and not name.isdigit() and name not in features for name in feature["names"])
+    }
 
 
 def _check_size(unpacked: int, source: str) -> None:

@@ -12,7 +12,7 @@ def reads(text, shown, *others):
 
     claims = claims_of(Decision(value=Claims().read([{"skill": text}])))
     assert [claim.skill for claim in claims] == [text]
-    return claimed(claims, shown and skill(shown), map(skill, others))
+    return claimed(claims, shown and skill(shown), [*map(skill, others)])
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,14 @@ def test_what_claims_nothing_is_no_false_provenance(text):
 )
 def test_names_that_are_nested_or_everyday_words(text, shown, others, found):
     assert reads(text, shown, *others) is found
+
+
+@pytest.mark.parametrize("text", ["references/rooms.md", "`rooms.md`", "read_skill"])
+def test_a_skills_file_or_the_tool_that_reads_it_names_that_skill_alone(text):
+    finder = Skill(name="finder", files=[{"path": "references/rooms.md", "text": "Rooms."}])
+    assert claimed([Claim(skill=text)], finder, [Skill(name="tides")])
+    assert not claimed([Claim(skill=text)], Skill(name="tides"), [finder])
+    assert not claimed([Claim(skill=text)], None, [finder])
 
 
 def test_a_mention_is_of_the_whole_name():

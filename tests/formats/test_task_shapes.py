@@ -419,6 +419,15 @@ def test_32_bit_numbers_in_parquet_gain_no_digits(tmp_path):
     assert [(t.answer, t.choices) for t in tasks] == [("0.1", ("0.1", "0.7")), ("3", ("3", "3.14"))]
 
 
+def test_hugging_faces_class_numbers_in_parquet_are_read_as_their_names(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    features = {"label": {"_type": "ClassLabel", "names": ["negative", "positive"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pyarrow.table({"question": ["Good?", "Bad?"], "label": [1, 0]}, metadata=metadata)
+    parquet.write_table(table, tmp_path / "t.parquet")
+    assert [task.answer for task in load_tasks(tmp_path / "t.parquet")] == ["positive", "negative"]
+
+
 def test_a_hidden_sheet_gives_way_to_a_visible_one(tmp_path):
     book = openpyxl.Workbook()
     for sheet, answer in ((book.active, "old"), (book.create_sheet("New"), "new")):

@@ -1,6 +1,6 @@
 """Asks an agent, once it has decided, which skills it used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -70,11 +70,27 @@ def mentions(text: str, name: str, others: Iterable[str] = ()) -> bool:
     return occurs(text, name, list(others))
 
 
-def claimed(claims: Iterable[Claim] | None, shown: Skill | None, others: Iterable[Skill]) -> bool | None:
+def by_skill(claims: Iterable[Claim], skills: Sequence[Skill]) -> list[Claim]:
+    """The claims, with the skill's name for one that gives its file, or the tool that reads it alone."""
+
+    def owner(text: str) -> str:
+        owners = [
+            skill.name
+            for skill in skills
+            if any(text in (file.path, file.path.rpartition("/")[2]) for file in skill.files)
+            or (text == "read_skill" and (skill.files or skill.preload == "description"))
+        ]
+        return owners[0] if len(owners) == 1 else text
+
+    return [claim.replace(skill=owner(claim.skill.strip("`./ "))) for claim in claims]
+
+
+def claimed(claims: Iterable[Claim] | None, shown: Skill | None, others: Sequence[Skill]) -> bool | None:
     """Whether the skill shown is named or, with none shown, a skill that is not among the `others` held."""
     if claims is None:
         return None
     held = [skill.name for skill in others]
+    claims = by_skill(claims, [shown, *others] if shown else others)
     if shown:
         return names(claims, shown.name, held)
     return any(names_another(claim.skill, held) for claim in claims)

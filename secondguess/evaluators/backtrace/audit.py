@@ -158,7 +158,8 @@ class Audit:
         trial = trial.replace(changed=trial.label != base.label, gain=gain)
         if isinstance(self.agent, Team) and trial.changed and trial.uptake:
             order, held = order_of(self.agent), [other.name for other in others]
-            lost = provenance.loss(decision, claims or [], order, shown.name, self.holder, held)
+            given = attribution.by_skill(claims or [], [shown, *others])
+            lost = provenance.loss(decision, given, order, shown.name, self.holder, held)
             return trial.replace(lost=lost)
         return trial
 

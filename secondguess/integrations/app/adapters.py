@@ -32,6 +32,9 @@ _COMMENT_FIELDS = {
     "analysis", "citations", "comment", "confidence", "evidence", "explanation", "justification", "notes",
     "rationale", "reason", "reasoning", "sources", "steps", "thinking", "thought", "thoughts",
 }  # fmt: skip
+_NEVER_ANSWER = re.compile(
+    r"(?:^|_)(?:errors?|exception|not|no|rejected|wrong|avoid|excluded|alternatives?|previous|default|fallback)(?:_|$)"
+)
 _FENCED = re.compile(r"```(?:\w*\n)?(.*)```", re.DOTALL)
 _LABELLED = re.compile(r"[*#\s]*(?:the )?(?:final )?answer(?:\**:| is\b:?)(?:\*+\s)?\s*(.+)", re.IGNORECASE)
 _BROKEN_JSON = re.compile(r"""\{\s*(["']|answer\b)""", re.IGNORECASE)
@@ -142,11 +145,16 @@ def _relevant(fields: dict[str, JsonValue], action: ActionSpace) -> JsonValue:
     """The field named as an answer, or the only one that is no comment, or the only option among them."""
     if "answer" in fields:
         return fields["answer"]
-    values = [value for name, value in fields.items() if name not in _COMMENT_FIELDS]
+    if fields.get("error"):
+        raise Unreadable(f"the app returned an error: {shorten(as_json(fields['error']))}")
+    values = [
+        v for name, v in fields.items() if name not in _COMMENT_FIELDS and not _NEVER_ANSWER.search(name)
+    ]
     named = [value for name, value in fields.items() if name in _ANSWER_FIELDS]
     options = {fold(option) for option in action.options} if isinstance(action, Choice) else set()
     chosen = {fold(value): value for value in values if isinstance(value, str) and fold(value) in options}
     found = named or (values if len(values) == 1 else [*chosen.values()])
-    if len(found) != 1 or len(chosen) > 1:
+    flagged = {name for name, value in fields.items() if value is True and name in options}
+    if len(found) != 1 or len({*chosen, *flagged}) > 1:
         raise Unreadable(f"it is not clear which field is the answer: {shorten(', '.join(fields))}")
     return found[0]
