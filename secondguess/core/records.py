@@ -28,6 +28,7 @@ class Call(Frozen):
     `first_tokens` holds the likeliest first tokens with their log-probabilities, when those were asked for.
     `options` went to the provider with this call, and `settings` with every call. `answer_schema` describes the
     answer, before which the model may write freely if `reason`. `author` is the agent that made the call.
+    Where the provider refused or blocked the prompt, `finish_reason` is "refusal" and `refusal` is its reason.
     What was not recorded is None: a call with no tools has `tools == []`. No field holds a credential.
     """
 
@@ -50,6 +51,7 @@ class Call(Frozen):
     settings: dict[str, Any] | None = None
     author: str | None = None
     span: SpanId | None = None
+    refusal: str | None = None
 
 
 class Span(BaseModel):

@@ -11,7 +11,10 @@ from secondguess.core.errors import Unreadable
 from secondguess.models.messages import encodable
 
 CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
-WITHHELD = {"content_filter", "content_filtered", "guardrail_intervened", "recitation", "refusal", "safety"}
+WITHHELD = {
+    "blocklist", "content_filter", "content_filtered", "guardrail_intervened", "image_safety",
+    "prohibited_content", "recitation", "refusal", "safety", "spii",
+}  # fmt: skip
 
 _OBJECT = re.compile(r'\{\s*"')
 # The start of an answer, well written or not, other than our own template quoted back.

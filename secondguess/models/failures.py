@@ -3,8 +3,10 @@
 import os
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from langchain_core import exceptions as lc
 from pydantic import SecretStr
@@ -20,37 +22,94 @@ _REFUSALS = {
     404: "was not found. Check the name, and that a base URL ends in /v1",
 }
 _STATUSES = {lc.ModelAuthenticationError: 401, lc.ModelPermissionDeniedError: 403, lc.ModelNotFoundError: 404}
-_QUOTA = re.compile(r"insufficient.quota|credit balance|billing.hard.limit", re.IGNORECASE)
+# Gemini words every 429 alike. Only the name of the quota tells a day's from a minute's.
+_QUOTA = re.compile(r"insufficient.quota|credit balance|billing.hard.limit|(?-i:PerDay)", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context.(length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|Incorrect API key")
+# Whole codes and phrases, since an error may quote the prompt, which may itself be about moderation.
+_BLOCKED = re.compile(
+    r"\b(content_filter|content_policy_violation|cyber_policy|data_inspection_failed|flagged_input)\b"
+    r"|your (input|prompt) was flagged|content (management|filtering) policy|Content Exists Risk"
+    r"|Content violates usage guidelines",
+    re.IGNORECASE,
+)
+_RETRY_DELAY = re.compile(r"""retryDelay['"]: ['"](\d+(?:\.\d+)?)s""")
 _DROPPED = re.compile(r"Timeout|Connect|Transport|Protocol|Network")
 _SECRET = re.compile(r"key|token|secret|password|authorization", re.IGNORECASE)
+_NAMED_STATUSES = {
+    "invalid_api_key": 401,
+    "authentication_error": 401,
+    "model_not_found": 404,
+    "rate_limit_exceeded": 429,
+    "rate_limit_error": 429,
+    "context_length_exceeded": 400,
+    "invalid_prompt": 400,
+    "invalid_request_error": 400,
+}
 
 
 class PromptTooLong(CallFailed):
     """Says nothing about the model's health, however often it happens."""
 
 
+class ProviderError(Exception):
+    """An error that a server sent as `body`. One inside a 200 has the status that it names, or else 502."""
+
+    def __init__(self, body: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        inner = body[0] if isinstance(body, list) and body else body
+        inner = inner.get("error") or inner if isinstance(inner, dict) else inner
+        about = inner if isinstance(inner, dict) else {}
+        self.body, self.headers = inner, headers or {}
+        self.status_code = status_code if status_code >= 400 else _named_status(about)
+        # OpenRouter says "Provider returned error", and keeps that provider's words apart.
+        upstream = about["metadata"].get("raw") if isinstance(about.get("metadata"), dict) else None
+        super().__init__(
+            f"{self.status_code} {about.get('message') or inner or ''} {upstream or ''}".rstrip()
+        )
+
+
+def _named_status(error: dict[str, Any]) -> int:
+    names = [str(error.get(name)) for name in ("code", "status", "type")]
+    codes = [int(name) if re.fullmatch(r"[45]\d\d", name) else _NAMED_STATUSES.get(name) for name in names]
+    return next(filter(None, codes), 400 if _BLOCKED.search(str(error)) else 502)
+
+
 def status(error: BaseException) -> int | None:
-    holders = (error, getattr(error, "response", None))
+    # LangChain's Gemini client keeps the status in the error's cause.
+    holders = (error, getattr(error, "response", None), error.__cause__)
     codes = [getattr(holder, name, None) for holder in holders for name in ("status_code", "code")]
     codes += [code for kind, code in _STATUSES.items() if isinstance(error, kind)]
-    return next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+    code = next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+    return 401 if code == 400 and _says(error, _BAD_KEY) else code
 
 
-def _says(error: BaseException, pattern: re.Pattern[str]) -> bool:
-    # OpenAI's client leaves the error's code out of its message.
-    return bool(pattern.search(f"{error} {getattr(error, 'code', '')} {getattr(error, 'body', '')}"))
+def details(error: BaseException) -> str:
+    """What a client leaves out of an error's message, such as its code."""
+    return f"{getattr(error, 'code', '')} {getattr(error, 'body', '')}"
+
+
+def _says(error: BaseException, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    return pattern.search(f"{error} {details(error)}")
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the provider's moderation turned this one prompt away."""
+    return isinstance(error, lc.ModelRefusalError) or (
+        status(error) in (400, 403, 422, 451) and bool(_says(error, _BLOCKED))
+    )
 
 
 def retry_after(error: BaseException) -> float:
-    """The seconds that the server asked us to wait, or 0."""
-    headers = getattr(getattr(error, "response", None), "headers", None) or {}
+    """The seconds that the server asked us to wait, in a header or in Google's `RetryInfo`, or 0."""
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
     value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
     with suppress(ValueError):
         return max(0.0, float(value))
     with suppress(ValueError, TypeError, OverflowError):
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return 0.0
+    return float(delay[1]) if (delay := _says(error, _RETRY_DELAY)) else 0.0
 
 
 def is_passing(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -14,7 +15,9 @@ from secondguess.core.actions import Schema
 from secondguess.core.errors import InputError, shorten
 from secondguess.core.records import Call, Message
 from secondguess.core.values import fingerprint
+from secondguess.models import failures
 from secondguess.models import messages as convert
+from secondguess.models.answers import WITHHELD
 from secondguess.models.model import Model, without_secrets
 from secondguess.models.providers import connect
 
@@ -119,13 +122,51 @@ def prepare(request: Request, key: str) -> Callable[[], Awaitable[AIMessage]]:
     async def send() -> AIMessage:
         # The tag keeps a calling graph from streaming our inner replies as its own.
         config = {"tags": ["nostream"]}
-        reply: AIMessage = await chat.ainvoke(convert.restore(request.messages), config, **options)
-        if (finish := _finish_reason(reply)) in _BROKEN_OFF:
-            # Some servers report their own failure with status 200 and half a reply.
-            raise ConnectionAbortedError(f"the server broke off its reply ({finish})")
+        try:
+            reply: AIMessage = await chat.ainvoke(convert.restore(request.messages), config, **options)
+        except ValueError as error:
+            # This is how ChatOpenAI passes on an error that came inside a 200.
+            inside = error.args[0] if type(error) is ValueError and error.args else None
+            if isinstance(inside, dict) or type(inside).__name__ == "ResponseError":
+                raise failures.ProviderError(dict(inside or {})) from None
+            raise
         return reply
 
-    return send
+    return partial(_attempt, send, model)
+
+
+async def _attempt(send: Callable[[], Awaitable[AIMessage]], model: Model) -> AIMessage:
+    """A refusal is a reply and a server's failure is an error, whatever status either came with."""
+    try:
+        reply = await send()
+    except Exception as error:
+        if not failures.is_refusal(error):
+            raise
+        reply, refusal = AIMessage(""), failures.words(error, model)
+    else:
+        if (finish := _finish_reason(reply)) in _BROKEN_OFF:
+            raise ConnectionAbortedError(f"the server broke off its reply ({finish})")
+        refusal = _refusal(reply)
+    if refusal:
+        reason = convert.encodable(shorten(failures.redact(refusal, model), 240))
+        reply.response_metadata |= {"finish_reason": "refusal", "refusal": reason}
+    return reply
+
+
+def _refusal(reply: AIMessage) -> str:
+    """Why the provider withheld its reply, or "" if it did not."""
+    about, finish = reply.response_metadata, _finish_reason(reply)
+    blocks = [block for block in reply.content if isinstance(block, dict)]
+    blocked = (about.get("prompt_feedback") or {}).get("block_reason")
+    reasons = [
+        reply.additional_kwargs.get("refusal"),
+        *(block.get("refusal") for block in blocks),
+        blocked and f"the prompt was blocked ({getattr(blocked, 'name', blocked)})",
+    ]
+    finish = (about.get("incomplete_details") or {}).get("reason") or finish
+    if finish in WITHHELD:
+        reasons += [(about.get("stop_details") or {}).get("explanation"), about.get("finish_message"), finish]
+    return next((str(reason) for reason in reasons if reason), "")
 
 
 def _finish_reason(reply: AIMessage) -> str | None:
@@ -138,6 +179,8 @@ def record(request: Request, key: str, reply: AIMessage) -> Call:
     version = about.get("model_name") or about.get("model")
     # Some servers send zeros for usage that they do not count.
     known = tokens if tokens and tokens["input_tokens"] else None
+    if about.get("refusal") and not known:
+        known = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}  # turned away before it was read
     return Call(
         key=key,
         model=request.model.identity,
@@ -149,6 +192,7 @@ def record(request: Request, key: str, reply: AIMessage) -> Call:
         input_tokens=known["input_tokens"] if known else None,
         output_tokens=known["output_tokens"] if known else None,
         first_tokens=_first_tokens(about.get("logprobs")),
+        refusal=about.get("refusal"),
     )
 
 

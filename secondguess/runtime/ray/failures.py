@@ -36,7 +36,7 @@ class Failure:
         return cls(
             kind=kind,
             text=failures.words(error, model),
-            body=failures.redact(f"{getattr(error, 'code', '')} {getattr(error, 'body', '')}", model),
+            body=failures.redact(failures.details(error), model),
             status=failures.status(error),
             retry_after=failures.retry_after(error),
             passing=failures.is_passing(error),

@@ -1,0 +1,95 @@
+"""Refusals and errors, in each provider's own shape."""
+
+import pytest
+
+from secondguess import InputError, Unfinished
+from secondguess.models import failures
+from tests.support.providers import anthropic, at, attempt, chat, gemini, google_error, responses
+from tests.support.server import Response, Server, error
+
+FLAGGED = {
+    "code": 403,
+    "message": 'tiny requires moderation. Your input was flagged for "violence", test-key',
+    "metadata": {"reasons": ["violence"], "flagged_input": "Hi", "provider_name": "P", "model_slug": "tiny"},
+}
+FILTERED = {"type": "invalid_request_error", "message": "Output blocked by content filtering policy"}
+DECLINED = {"type": "refusal", "category": "cyber", "explanation": "Not allowed."}
+REFUSALS = {
+    "OpenRouter's moderation": ("chat", Response(403, {"error": FLAGGED}), '"violence", [hidden]'),
+    "the same inside a 200": ("chat", Response(200, {"error": FLAGGED}), '"violence", [hidden]'),
+    "Azure's filter": ("chat", error(400, "It was filtered.", code="content_filter"), "It was filtered."),
+    "OpenAI's policy": ("responses", error(400, "Your prompt was flagged", code="invalid_prompt"), "flagged"),
+    "a refusal field": ("chat", chat({"content": None, "refusal": "I can't help."}), "I can't help."),
+    "a filtered reply": ("chat", chat({"content": ""}, finish="content_filter"), "content_filter"),
+    "a refusal block": ("responses", responses({"type": "refusal", "refusal": "No."}), "No."),
+    "a filtered response": (
+        "responses",
+        responses(status="incomplete", incomplete_details={"reason": "content_filter"}),
+        "content_filter",
+    ),
+    "Anthropic's stop": ("anthropic", anthropic(stop="refusal", stop_details=DECLINED), "Not allowed."),
+    "Anthropic's filter": ("anthropic", Response(400, {"type": "error", "error": FILTERED}), "blocked"),
+    "Gemini's block": ("gemini", Response(body={"promptFeedback": {"blockReason": "OTHER"}}), "(OTHER)"),
+    "Gemini's stop": ("gemini", gemini({"text": ""}, finish="PROHIBITED_CONTENT"), "prohibited_content"),
+}
+
+
+def raised(api, response):
+    with Server(response) as server, pytest.raises(Exception) as caught:
+        attempt(model := at(server, api))
+    assert len(server.requests) == 1
+    return caught.value, failures.translate(caught.value, model)
+
+
+@pytest.mark.parametrize(("api", "response", "reason"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refused_prompt_is_a_reply_with_the_providers_reason(api, response, reason):
+    with Server(response) as server:
+        call = attempt(at(server, api))
+    assert call.finish_reason == "refusal" and reason in call.refusal
+    assert call.input_tokens is not None
+
+
+def test_an_error_that_quotes_a_prompt_about_moderation_is_no_refusal():
+    fault, _ = raised("chat", error(400, "Bad field in: 'Was this post flagged by moderation?'"))
+    assert failures.status(fault) == 400
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize(
+    ("code", "status", "passing"),
+    [(429, 429, True), ("rate_limit_exceeded", 429, True), ("server_error", 502, True), (401, 401, False)],
+)
+def test_an_error_inside_a_200_is_sorted_by_the_status_that_it_names(api, code, status, passing):
+    fault, ours = raised(api, responses(error={"code": code, "message": "Upstream failed."}))
+    assert (failures.status(fault), failures.is_passing(fault)) == (status, passing)
+    assert "Upstream failed." in str(ours)
+
+
+def out_of(quota):
+    return google_error(
+        429,
+        "RESOURCE_EXHAUSTED",
+        "You exceeded your current quota, please check your plan and billing details.",
+        ("QuotaFailure", {"violations": [{"quotaId": f"GenerateRequests{quota}PerProjectPerModel"}]}),
+        ("RetryInfo", {"retryDelay": "37s"}),
+    )
+
+
+@pytest.mark.parametrize("api", ["gemini", "chat"])
+def test_geminis_wait_is_read_from_the_body_and_only_a_days_quota_is_used_up(api):
+    fault, _ = raised(api, out_of("PerMinute"))
+    assert (failures.status(fault), failures.retry_after(fault), failures.is_passing(fault)) == (
+        429,
+        37,
+        True,
+    )
+    fault, ours = raised(api, out_of("PerDay"))
+    assert not failures.is_passing(fault) and type(ours) is Unfinished and "used up" in str(ours)
+
+
+def test_geminis_400_for_a_bad_key_stops_the_run():
+    bad = google_error(
+        400, "INVALID_ARGUMENT", "API key expired.", ("ErrorInfo", {"reason": "API_KEY_INVALID"})
+    )
+    _, ours = raised("gemini", bad)
+    assert isinstance(ours, InputError) and "refused the key" in str(ours)
