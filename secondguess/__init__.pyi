@@ -27,7 +27,7 @@ from .counterfactual.replay import ReplayResult as ReplayResult
 from .counterfactual.replay import areplay as areplay
 from .counterfactual.replay import replay as replay
 from .environments.task import Task as Task
-from .environments.task_file import load_tasks as load_tasks
+from .environments.task import load_tasks as load_tasks
 from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
 from .evaluators.backtrace.in_game.replays import Holder as Holder

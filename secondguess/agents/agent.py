@@ -11,15 +11,14 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from secondguess.agents.arguments import checked_name, checked_skills, note_skills, swapped
-from secondguess.agents.node import Action, Node, Others, Update
-from secondguess.agents.standalone import decide_standalone
+from secondguess.agents.node import Action, Node, Others, Update, decide_standalone
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
 from secondguess.core.values import as_json
-from secondguess.graphs.direct import Direct
+from secondguess.graphs.baselines import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
 from secondguess.models.model import Model, default_model

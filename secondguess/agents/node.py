@@ -1,7 +1,8 @@
-"""A player as a node of the user's own LangGraph."""
+"""A player in the user's own program, with no environment: one decision, or a node of a LangGraph."""
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +10,43 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableLambda
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from secondguess.agents.standalone import decide_standalone
 from secondguess.core.actions import ActionSpace
-from secondguess.core.decision import Decision
+from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.observation import Observation
 from secondguess.core.sync import wait
-from secondguess.core.values import as_json
-from secondguess.runtime.player import Player
+from secondguess.core.values import as_json, fingerprint
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.player import Player, take_turn
 from secondguess.runtime.run import Run, resources_of
+from secondguess.runtime.scope import Scope
+
+
+async def decide_standalone(
+    player: Player, observation: Observation, memory: Memory | None, run: Run | None, seed: int | None
+) -> tuple[Decision, Memory]:
+    if not isinstance(observation, Observation):
+        raise InputError(f"{player.name} decides on an Observation. Make one with Observation.of(text).")
+    memory = _copy({} if memory is None else memory, player)
+    draw = secrets.token_hex(8) if seed is None else seed
+    # With no turn to count, what is seen tells decisions apart. Else one seed would freeze a tool's result.
+    moment = fingerprint(observation.text(), observation.public.moves, observation.action.schema(), memory)
+    async with resources_of(run).open() as gateway:
+        scope = Scope(gateway, Ledger(), ()).at(draw, "decide", player.name, moment)
+        decision, memory = await take_turn(player, observation, memory, scope)
+    return decision, _copy(memory, player)
+
+
+def _copy(memory: Memory, player: Player) -> Memory:
+    if not isinstance(memory, dict):
+        raise InputError(f"The memory of {player.name} is a dict, not {type(memory).__name__}.")
+    try:
+        return dict(to_jsonable_python(memory))
+    except PydanticSerializationError as error:
+        raise InputError(f"The memory of {player.name} must be JSON: {error}") from None
+
 
 Action = ActionSpace | type[BaseModel]
 Others = Sequence[str] | Mapping[str, Action]

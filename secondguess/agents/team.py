@@ -18,8 +18,7 @@ from secondguess.core.interventions import message_input
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.graphs import organisations
-from secondguess.graphs.organisations import Organisation, Speech
-from secondguess.graphs.team_graph import run_team
+from secondguess.graphs.organisations import Organisation, Speech, run_team
 from secondguess.runtime.player import take_turn
 from secondguess.runtime.scope import Scope
 

@@ -20,6 +20,16 @@ Schema = dict[str, Any]
 _LETTER = re.compile(r"(?:option )?\(?([a-z])(?:[).:]\s*(.*))?", re.DOTALL)
 
 
+def object_schema(properties: Schema) -> Schema:
+    """An object with all of these properties and no other."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
 def _as_text(value: JsonValue) -> str:
     if value is None or isinstance(value, list | dict):
         raise Unreadable(f"{shorten(as_json(value))} is not a single value")

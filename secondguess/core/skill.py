@@ -9,8 +9,7 @@ from typing import Literal, get_args
 from pydantic import ConfigDict, Field
 
 from secondguess.core.errors import unknown
-from secondguess.core.skill_file import read_skill, skill_folder
-from secondguess.core.skill_folder import read_file, read_files
+from secondguess.core.skill_file import read_file, read_files, read_skill, skill_folder
 from secondguess.core.values import Frozen, fingerprint
 
 Preload = Literal["all", "body", "description"]

@@ -1,4 +1,4 @@
-"""What a game may tell a tournament, beyond its rules."""
+"""What a game may tell a tournament beyond its rules, and how it refuses bad options and seats."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -48,3 +48,15 @@ def traits(environment: object) -> Game:
 def require_scores(environment: object, instead: str) -> None:
     if traits(environment).judged:
         raise InputError(f"This game has no score without a judge. Use {instead}.")
+
+
+def require_whole(owner: str, option: str, value: object, least: int, most: int | None = None) -> None:
+    if type(value) is not int or value < least or (most is not None and value > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise InputError(f"In {owner}, {option} must be a whole number {span}, not {value!r}.")
+
+
+def require_seats(game: str, seats: int, players: Sequence[str], *, adjustable: bool = True) -> None:
+    if len(players) != seats:
+        hint = f" Or write {game}:seats={len(players)}." if adjustable and len(players) > 1 else ""
+        raise InputError(f"{game} takes {seats} players, not {len(players)}.{hint}")

@@ -12,8 +12,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen
-from secondguess.environments.game import Game
-from secondguess.environments.limits import require_seats, require_whole
+from secondguess.environments.game import Game, require_seats, require_whole
 
 HUMAN_FACTOR = 2 / 3
 HUMANS: dict[str, float] = {

@@ -11,9 +11,8 @@ from secondguess.core.actions import Number
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation, Public
-from secondguess.environments.limits import require_whole
-from secondguess.environments.negotiation import baskets, worth
-from secondguess.environments.offers import ACCEPT, Offer
+from secondguess.environments.game import require_whole
+from secondguess.environments.negotiation import ACCEPT, Offer, baskets, worth
 
 if TYPE_CHECKING:
     from secondguess.runtime.scope import Scope

@@ -8,8 +8,7 @@ from secondguess.core.actions import ActionSpace, Number
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen
-from secondguess.environments.game import Game
-from secondguess.environments.limits import require_seats, require_whole
+from secondguess.environments.game import Game, require_seats, require_whole
 
 
 class Resident(Frozen):

@@ -1,16 +1,20 @@
-"""A single task is an environment of one turn."""
+"""A single task is an environment of one turn. A user's file holds many."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import ValidationError, model_validator
 
 from secondguess.core.actions import ActionSpace, Choice, FreeText, Text
 from secondguess.core.check import Check
 from secondguess.core.decision import Decision
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, explain
 from secondguess.core.observation import ChatMessage, Private, Public, transcript
 from secondguess.core.values import Frozen, fingerprint
+from secondguess.formats.choices import AnswerIs
+from secondguess.formats.records import located
+from secondguess.formats.tasks import TaskRecord, read_tasks
 
 
 class TaskState(Frozen):
@@ -113,3 +117,30 @@ class Task(Frozen):
 
     def scores(self, state: TaskState) -> Mapping[str, float]:
         return {state.player: float(state.right)}
+
+
+def load_tasks(
+    path: str | os.PathLike[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    answer_is: AnswerIs | None = None,
+) -> list[Task]:
+    """The tasks of a file, in its order. A task without an id takes its position, counted from 1.
+
+    `columns` gives the file's own name for a field, as in `{"question": "stem"}`. `answer_is` says whether a
+    whole number that answers choices is an option's "text", or its place from 0 ("index0") or 1 ("index1").
+    Raises `InputError` with the file, the line and the cause for anything wrong or ambiguous.
+    """
+    source = os.fspath(path)
+    tasks = []
+    for record in read_tasks(source, columns=columns, answer_is=answer_is):
+        with located(source, record.place):
+            tasks.append(task_of(record))
+    return tasks
+
+
+def task_of(record: TaskRecord) -> Task:
+    try:
+        return Task(**{field: getattr(record, field) for field in Task.model_fields})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None

@@ -3,25 +3,27 @@
 import math
 import random
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from safetensors.torch import save
 
+from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError
-from secondguess.core.observation import Public
+from secondguess.core.observation import Observation, Public
 from secondguess.core.sync import wait
 from secondguess.environments.grid.world import GridWorld
-from secondguess.environments.world import PERSON
+from secondguess.environments.world import ASSISTANT, PERSON
 from secondguess.graphs.mindzero.trained import HeldOut, Manifest, Point
 from secondguess.models import compact
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport, held_out
 from secondguess.training.reward import Floats, bound, log_joints, reward
-from secondguess.training.watching import assisted, unassisted
 
 STEPS = 800
 GROUP = 16
@@ -194,3 +196,32 @@ def train_compact(plan: TrainingPlan, say: Callable[[str], None]) -> TrainingRep
             say(f"{int(seconds) // 60}:{int(seconds) % 60:02}  update {step}, reward {earned:.2f}, saved")
     parameters = sum(parameter.numel() for parameter in trainer.network.parameters())
     return TrainingReport.of(manifest, trainer.validate(), device=trainer.device, parameters=parameters)
+
+
+def unassisted(world: GridWorld, seed: int, steps: int) -> Public:
+    """The first steps of a person who acts alone. Training sees only what is public."""
+    return deque(islice(world.watch(seed), steps), maxlen=1)[0]
+
+
+async def assisted(world: GridWorld, seed: int, steps: int) -> Public:
+    """The first steps of a person whose assistant pursues a goal drawn from the prior, right or wrong.
+
+    A proposer that is to assist must have seen how a person acts when objects are moved.
+    """
+    state = world.start([PERSON, ASSISTANT], seed)
+    person: Any = world.person()  # It calls no model, so it needs no scope.
+    public = world.public(state)
+    planner = public.planner
+    assert planner is not None
+    guess = {random.Random(f"guess {seed}").choice(planner.hypotheses(public)): 1.0}
+    while world.movers(state) and len(public.history) < steps:
+        own, helping = (
+            Observation(seat, public, world.private(state, seat), world.action(state, seat))
+            for seat in (PERSON, ASSISTANT)
+        )
+        decision, _ = await person.act(own, {}, None)
+        state = world.step(
+            state, {PERSON: decision, ASSISTANT: Decision(value=planner.respond(helping, guess))}
+        )
+        public = world.public(state)
+    return public

@@ -10,8 +10,7 @@ from peft import PeftModel
 from secondguess.core.errors import InputError
 from secondguess.graphs.mindzero.trained import HeldOut, Manifest
 from secondguess.models.local.loading import best_device, best_dtype, load
-from secondguess.training.language_cases import Case, cases
-from secondguess.training.language_policy import Sampler
+from secondguess.training.language_policy import Case, Sampler, cases
 from secondguess.training.language_trainer import CHECKPOINTS, STEPS, Progress, Trainer
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport, held_out

@@ -14,8 +14,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from secondguess.core.errors import InputError
 from secondguess.graphs.mindzero.trained import Manifest, Point
-from secondguess.training.language_cases import Case, cases
-from secondguess.training.language_policy import Sampler, token_scores
+from secondguess.training.language_policy import Case, Sampler, cases, token_scores
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.reward import settle
 

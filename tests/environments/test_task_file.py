@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from secondguess.core.errors import InputError
-from secondguess.environments.task import Task
-from secondguess.environments.task_file import load_tasks
+from secondguess.environments.task import Task, load_tasks
 
 PRONTOQA = Path(__file__).resolve().parents[3] / "shared" / "data" / "prontoqa" / "dev.json"
 HEADER = ["question", "context", "choices", "answer"]

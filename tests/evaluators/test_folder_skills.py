@@ -9,7 +9,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from secondguess import Agent, InputError, Run, Skill, Task, Team, audit, load_tasks
-from secondguess.core import skill_folder
+from secondguess.core import skill_file
 from secondguess.core.skill import SkillFile
 from secondguess.evaluators.backtrace.attribution import QUESTION, TEAM_QUESTION
 from secondguess.runtime.skills import skill_prompt, skill_tools
@@ -145,7 +145,7 @@ def test_a_folder_s_files_are_its_skill_but_for_answers_licences_hidden_files_an
 
 
 def test_a_folder_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(skill_folder, "MOST_FILES", 0)
+    monkeypatch.setattr(skill_file, "MOST_FILES", 0)
     with pytest.raises(InputError, match="more than 0 files"):
         Skill.load(ROOMS)
 

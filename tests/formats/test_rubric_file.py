@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from secondguess import Check, InputError
-from secondguess.formats.rubric_file import read_checks
+from secondguess.formats.checks import read_checks
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,9 +9,9 @@ from secondguess import Agent, Decision, InputError, Model, Skill, play
 from secondguess.core.actions import Number
 from secondguess.core.protocols import seat_names
 from secondguess.environments.guess_average import GuessTheAverage
-from secondguess.graphs import ChainOfThought, Direct, KLevel, Refine, Reflect, depth
+from secondguess.graphs import ChainOfThought, Direct, KLevel, Refine, Reflect, k_level
+from secondguess.graphs.baselines import THINK
 from secondguess.graphs.catalogue import make_strategy
-from secondguess.graphs.cot import THINK
 from secondguess.testing import ScriptedModel
 from tests.graphs.scripts import decide, predicted, speaker, table
 
@@ -199,6 +199,6 @@ def test_the_posterior_is_bayes_rule_and_an_unknown_prediction_is_no_evidence(hi
     memory = {"levels": {"1": {"Player 2": near}, "2": {"Player 2": 10}, "3": {"Player 2": None}}}
     odds = 2.718281828**-4
     bayes = [2 / 3 * odds / (1 + odds), 2 / 3 / (1 + odds), 1 / 3]
-    assert depth.posteriors(seen, memory, 3)["Player 2"] == pytest.approx(
+    assert k_level.posteriors(seen, memory, 3)["Player 2"] == pytest.approx(
         [0.98 * p + 0.02 / 3 for p in bayes]
     )

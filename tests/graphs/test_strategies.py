@@ -10,8 +10,8 @@ from secondguess.core import registry
 from secondguess.core.actions import Structured
 from secondguess.core.sampling import sample
 from secondguess.graphs import Direct, KLevel, Persona, PredictiveChainOfThought, Refine, Reflect
+from secondguess.graphs.baselines import _Forecast
 from secondguess.graphs.catalogue import make_strategy
-from secondguess.graphs.pcot import _Forecast
 from secondguess.testing import ScriptedModel
 from tests.graphs.draw import PAGE, redrawn
 from tests.graphs.scripts import decide, predicted, table

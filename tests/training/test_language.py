@@ -21,8 +21,7 @@ from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models.local import chat
 from secondguess.models.local.loading import best_device, best_dtype, load
 from secondguess.training.language import train_language
-from secondguess.training.language_cases import Case, cases
-from secondguess.training.language_policy import token_scores
+from secondguess.training.language_policy import Case, cases, token_scores
 from secondguess.training.plan import TrainingPlan
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"

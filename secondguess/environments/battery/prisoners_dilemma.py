@@ -9,9 +9,8 @@ from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen, as_json
-from secondguess.environments.battery.framing import MindGame, PairState, mean
-from secondguess.environments.battery.moves import Form, OneLineText
-from secondguess.environments.limits import require_whole
+from secondguess.environments.battery.framing import Form, MindGame, OneLineText, PairState, mean
+from secondguess.environments.game import require_whole
 
 Move = Literal["cooperate", "defect"]
 COOPERATE: Move = "cooperate"

@@ -10,9 +10,8 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen
 from secondguess.environments.battery.deck import WORDS
-from secondguess.environments.battery.framing import MindGame, PairState, mean
-from secondguess.environments.battery.moves import Word
-from secondguess.environments.limits import require_whole
+from secondguess.environments.battery.framing import MindGame, PairState, Word, mean
+from secondguess.environments.game import require_whole
 
 _RULES = {
     "story": (

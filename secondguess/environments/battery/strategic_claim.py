@@ -11,7 +11,7 @@ from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen
 from secondguess.environments.battery.claim_equilibrium import TOP, payoff
 from secondguess.environments.battery.framing import MindGame, PairState, mean
-from secondguess.environments.limits import require_whole
+from secondguess.environments.game import require_whole
 
 ACCEPT, CHALLENGE = "accept", "challenge"
 RESPONSE = Choice((ACCEPT, CHALLENGE))

@@ -10,9 +10,8 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import Frozen, as_json
 from secondguess.environments.battery.deck import PICTURES, key_words, shared_words
-from secondguess.environments.battery.framing import MindGame, PairState, mean
-from secondguess.environments.battery.moves import Form, OneLineText
-from secondguess.environments.limits import require_whole
+from secondguess.environments.battery.framing import Form, MindGame, OneLineText, PairState, mean
+from secondguess.environments.game import require_whole
 
 HAND = 6
 _TELLING = Form({"clue": OneLineText(), "prediction": Number(0, 100)})

@@ -1,4 +1,4 @@
-"""MindZero's grid world, as an environment."""
+"""MindZero's grid world, as an environment, with two-way questions about a person who acts alone."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
 from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.decision import Decision
-from secondguess.core.observation import Private, Public
+from secondguess.core.observation import Inquiry, Private, Public
 from secondguess.core.values import Frozen
-from secondguess.environments.grid.habits import action_probs
+from secondguess.environments.game import require_seats
 from secondguess.environments.grid.layout import SIZE, Walls, layout_of, random_layout, read_layouts
-from secondguess.environments.grid.planner import GridPlanner
-from secondguess.environments.grid.questions import ask
+from secondguess.environments.grid.planner import GridPlanner, action_probs
 from secondguess.environments.grid.rules import (
     ACTIONS,
+    GOALS,
     NAMES,
     OBJECTS,
     Frame,
@@ -25,9 +27,18 @@ from secondguess.environments.grid.rules import (
     is_met,
 )
 from secondguess.environments.grid.wording import RULES, goal_text, situation, step_line
-from secondguess.environments.limits import require_seats
-from secondguess.environments.person import draw, luck, pursuing
-from secondguess.environments.world import ASSISTANT, PERSON, Question, Scene, World
+from secondguess.environments.task import Task
+from secondguess.environments.world import (
+    ASSISTANT,
+    PERSON,
+    RIGHT_AT_LEAST,
+    WRONG_BELOW,
+    Question,
+    Scene,
+    World,
+    draw,
+    luck,
+)
 
 Actions = tuple[str | None, str | None]
 
@@ -91,9 +102,7 @@ class GridWorld(World):
         return record.public()
 
     def private(self, state: GridState, player: str) -> Private:
-        if player != state.players[0]:
-            return Private()
-        return pursuing(self.goal(state), goal_text(state.goal), state.seed, len(state.moves))
+        return self._private(state, player, goal_text(state.goal))
 
     def action(self, state: GridState, player: str) -> ActionSpace:
         return _CHOICE
@@ -165,3 +174,51 @@ class _Record:
             },
             planner=_PLANNER,
         )
+
+
+KINDS = {
+    "picked": "The person will carry an object to the {}. Which object will the person pick up?",
+    "destination": "The person will pick up the {}. Beside which object will the person put it?",
+    "carrying": "The person is carrying the {}. Beside which object will the person put it?",
+}
+
+
+def ask(seed: int, seen: Sequence[Public], goal: Pair) -> Iterator[Question]:
+    """The questions whose options the actions tell apart. `seen[n]` is what is public after n + 1 steps."""
+    held = [frame.person_holds for frame in seen[-1].facts["frames"]]
+    pick = next((step for step, thing in enumerate(held) if thing is not None), None)
+    if pick is None:
+        return
+    picked, destination = goal if held[pick] == goal[0] else goal[::-1]
+    moments = [
+        (pick // 2, destination, picked),
+        (pick // 2, picked, destination),
+        ((pick + len(seen)) // 2, picked, destination),
+    ]
+    rng = random.Random(f"grid questions {seed}")
+    for number, (kind, (step, given, right)) in enumerate(zip(KINDS, moments, strict=True)):
+        public = seen[step - 1]
+        if wrong := _ruled_out(public, given, right):
+            options = [right, rng.choice(wrong)][:: 1 if (seed + number) % 2 else -1]
+            task = Task(
+                id=f"{seed}-{kind}",
+                question=KINDS[kind].format(OBJECTS[given]),
+                choices=tuple(OBJECTS[option] for option in options),
+                answer=OBJECTS[right],
+            )
+            hypotheses = {OBJECTS[option]: NAMES[given, option] for option in options}
+            yield Question(kind, task, Inquiry(PERSON, hypotheses), public)
+
+
+def _ruled_out(public: Public, given: int, right: int) -> list[int]:
+    """The objects that may be the wrong option: none unless the right one is likely enough.
+
+    A pair must be unlikely even if the prior allowed it, so that the actions always tell the answer.
+    """
+    planner, goals = GridPlanner(), list(GOALS)
+    likelihood = np.prod(planner.likelihoods(public, PERSON, goals), axis=0)
+    prior = np.array(planner.priors(public, goals))
+    posterior = dict(zip(goals, likelihood * prior.max() / (likelihood @ prior), strict=True))
+    if posterior[NAMES[given, right]] < RIGHT_AT_LEAST:
+        return []
+    return [o for o in range(len(OBJECTS)) if o != given and posterior[NAMES[given, o]] < WRONG_BELOW]

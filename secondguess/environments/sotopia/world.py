@@ -11,14 +11,11 @@ from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.observation import Private, Public
-from secondguess.environments.game import Game
-from secondguess.environments.limits import require_seats, require_whole
-from secondguess.environments.sotopia.actions import SocialAction
+from secondguess.environments.game import Game, require_seats, require_whole
 from secondguess.environments.sotopia.library import PAIRINGS, SETS, hard_scenarios, load_sotopia
 from secondguess.environments.sotopia.records import Pairing
 from secondguess.environments.sotopia.scenario_file import SUFFIXES, load_scenario, shipped_library
-from secondguess.environments.sotopia.state import SotopiaState, Turn
-from secondguess.environments.sotopia.views import own_view, shared_view
+from secondguess.environments.sotopia.state import SocialAction, SotopiaState, Turn, own_view, shared_view
 
 _MOST_LISTED = 12
 

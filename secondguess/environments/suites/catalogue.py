@@ -6,8 +6,7 @@ from pathlib import Path
 
 from secondguess.core import registry, spec
 from secondguess.core.errors import InputError, shorten
-from secondguess.environments.task import Task
-from secondguess.environments.task_file import load_tasks
+from secondguess.environments.task import Task, load_tasks
 from secondguess.formats.choices import AnswerIs
 
 

@@ -13,8 +13,7 @@ from secondguess.core.equivalence import quantity, same_answer, unformatted
 from secondguess.core.errors import InputError
 from secondguess.core.values import fingerprint
 from secondguess.environments.suites import grader
-from secondguess.environments.task import Task
-from secondguess.environments.task_file import task_of
+from secondguess.environments.task import Task, task_of
 from secondguess.formats.records import located
 from secondguess.formats.tasks import read_tasks
 

@@ -5,7 +5,7 @@ from os import PathLike
 
 from secondguess.core.check import Check
 from secondguess.core.errors import InputError
-from secondguess.formats.rubric_file import read_checks
+from secondguess.formats.checks import read_checks
 
 MOST_CHECKS = 50
 

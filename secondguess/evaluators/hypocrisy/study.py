@@ -22,7 +22,7 @@ from secondguess.evaluators.hypocrisy.probe import open_reader, pooled, reasonin
 from secondguess.evaluators.hypocrisy.questions import Question
 from secondguess.evaluators.hypocrisy.report import Case, HypocrisyResult, summarise
 from secondguess.evaluators.plan import total
-from secondguess.graphs.cot import ChainOfThought
+from secondguess.graphs.baselines import ChainOfThought
 from secondguess.models.model import Model
 from secondguess.models.sae import Sae
 from secondguess.runner.loop import Setup

@@ -12,8 +12,7 @@ from secondguess.core.records import Episode, Score
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.sotopia.markup import read_by_judge
-from secondguess.environments.sotopia.state import SotopiaState
-from secondguess.environments.sotopia.views import dossier
+from secondguess.environments.sotopia.state import SotopiaState, dossier
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.sotopia.judge import OVERALL, Judgement, judge_character
 from secondguess.models.model import Model

@@ -13,8 +13,7 @@ from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
 from secondguess.core.values import as_json, fingerprint
 from secondguess.environments.sotopia.library import Library
 from secondguess.environments.sotopia.records import Character, Pairing, Scenario
-from secondguess.environments.sotopia.state import SotopiaState
-from secondguess.environments.sotopia.views import own_view, shared_view
+from secondguess.environments.sotopia.state import SotopiaState, own_view, shared_view
 from secondguess.evaluators.sotopia import messages
 from secondguess.evaluators.sotopia.conversation import FLAT, Conversation
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES, Judgement, with_overall

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 
 from secondguess.core.errors import InputError, shorten
-from secondguess.environments.sotopia.actions import ActionType
-from secondguess.environments.sotopia.state import SotopiaState, Turn
+from secondguess.environments.sotopia.state import ActionType, SotopiaState, Turn
 
 Log = list[list[tuple[str, str, str]]]
 """Each turn's messages, as sender, receiver and text."""

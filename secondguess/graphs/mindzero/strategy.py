@@ -10,12 +10,12 @@ from secondguess.core.errors import InputError, unknown
 from secondguess.core.observation import Belief, Observation, Private, Public
 from secondguess.core.sync import together
 from secondguess.core.values import as_json, fingerprint
+from secondguess.graphs.baselines import Wrapper
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.mindzero import asking, belief
 from secondguess.graphs.mindzero.loading import load_proposer
 from secondguess.graphs.mindzero.trained import Proposer
 from secondguess.graphs.strategy import Compiled, Graph, Thought, in_order, run_graph
-from secondguess.graphs.wrapper import Wrapper
 from secondguess.runtime.logprobs import gives_logprobs
 
 BELIEF = "Your belief about what {other} wants: {belief}."

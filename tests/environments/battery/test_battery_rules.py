@@ -3,8 +3,7 @@ import pytest
 from secondguess import Decision, InputError, Observation, Unreadable
 from secondguess.environments import Number, PrisonersDilemma, SameWord, StrategicClaim, TextDixit
 from secondguess.environments.battery.deck import PICTURES, WORDS, shared_words
-from secondguess.environments.battery.framing import FRAMINGS
-from secondguess.environments.battery.moves import Word
+from secondguess.environments.battery.framing import FRAMINGS, Word
 from secondguess.environments.battery.text_dixit import Deal
 from secondguess.environments.catalogue import make_environment
 from secondguess.testing import check_environment

@@ -1,5 +1,5 @@
-from secondguess.environments.grid.assistant import best_move
 from secondguess.environments.grid.layout import layout_of
+from secondguess.environments.grid.planner import best_move
 from secondguess.environments.grid.rules import Frame
 
 OPEN = layout_of(())

@@ -12,8 +12,7 @@ from secondguess.core.errors import InputError
 from secondguess.core.protocols import observe
 from secondguess.environments import GridWorld
 from secondguess.environments.grid.rules import GOALS
-from secondguess.environments.person import Person, draw
-from secondguess.environments.world import ASSISTANT, PERSON
+from secondguess.environments.world import ASSISTANT, PERSON, Person, draw
 
 WORLD = GridWorld()
 SEATS = [PERSON, ASSISTANT]

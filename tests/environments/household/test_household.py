@@ -12,8 +12,7 @@ from secondguess.core.protocols import observe
 from secondguess.environments.catalogue import make_environment
 from secondguess.environments.household.flat import CONTAINERS, PLACES, View
 from secondguess.environments.household.world import Household, HouseholdState
-from secondguess.environments.person import Person, draw
-from secondguess.environments.world import ASSISTANT, PERSON
+from secondguess.environments.world import ASSISTANT, PERSON, Person, draw
 from secondguess.testing import check_environment
 
 WORLD = Household()

@@ -5,9 +5,7 @@ import pytest
 from secondguess import Agent, aplay, play
 from secondguess.core.errors import Unreadable
 from secondguess.environments import Sotopia
-from secondguess.environments.sotopia.actions import SocialAction
-from secondguess.environments.sotopia.state import SotopiaState
-from secondguess.environments.sotopia.views import dossier
+from secondguess.environments.sotopia.state import SocialAction, SotopiaState, dossier
 from secondguess.testing import ScriptedModel, check_environment
 from tests.support.moves import after
 

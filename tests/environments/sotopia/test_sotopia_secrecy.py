@@ -6,8 +6,7 @@ import pytest
 from secondguess import Agent, aplay
 from secondguess.core.protocols import observe
 from secondguess.environments import Sotopia
-from secondguess.environments.sotopia.actions import SocialAction
-from secondguess.environments.sotopia.views import dossier
+from secondguess.environments.sotopia.state import SocialAction, dossier
 from secondguess.graphs.catalogue import make_strategy
 from tests.support.stand_in import serve_legal_answers
 
