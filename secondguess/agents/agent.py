@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from secondguess.agents.arguments import checked_name, checked_skills, note_skills, swapped
-from secondguess.agents.node import Action, Node, Others, Update, decide_standalone
+from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision, Memory
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, Unreadable, shorten
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
-from secondguess.core.values import as_json
+from secondguess.core.values import as_json, fingerprint
 from secondguess.graphs.baselines import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
 from secondguess.models.model import Model, default_model
-from secondguess.runtime.run import Run
+from secondguess.runtime.budget import Ledger
+from secondguess.runtime.player import take_turn
+from secondguess.runtime.run import Run, resources_of
 from secondguess.runtime.scope import Scope
 from secondguess.runtime.skills import has_more, reading_notes
 from secondguess.runtime.tool_loop import ROUNDS
 from secondguess.runtime.tools import Tool, as_tools
 
+Action = ActionSpace | type[BaseModel]
+Others = Sequence[str] | Mapping[str, Action]
+Update = Callable[[Decision], Mapping[str, Any]]
+
 _DIRECT = Direct()
+_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 @dataclass(frozen=True, init=False)
@@ -105,7 +116,18 @@ class Agent:
         seed: int | None = None,
     ) -> tuple[Decision, Memory]:
         """The async twin of `decide`."""
-        return await decide_standalone(self, observation, memory, run, seed)
+        if not isinstance(observation, Observation):
+            raise InputError(f"{self.name} decides on an Observation. Make one with Observation.of(text).")
+        memory = _copy({} if memory is None else memory, self.name)
+        draw = secrets.token_hex(8) if seed is None else seed
+        # With no turn to count, what is seen tells decisions apart. Else one seed would freeze a tool's result.
+        moment = fingerprint(
+            observation.text(), observation.public.moves, observation.action.schema(), memory
+        )
+        async with resources_of(run).open() as gateway:
+            scope = Scope(gateway, Ledger(), ()).at(draw, "decide", self.name, moment)
+            decision, memory = await take_turn(self, observation, memory, scope)
+        return decision, _copy(memory, self.name)
 
     def decide(
         self,
@@ -142,15 +164,83 @@ class Agent:
         observation, and `update(decision)` the update. `memory` names the state key that keeps its memory.
         An invalid decision raises `Unreadable`, unless `on_invalid(decision)` gives an update for it.
         """
-        return Node(
-            player=self,
-            action=action,
-            others=others,
-            private=private,
-            observe=observe,
-            update=update,
-            on_invalid=on_invalid,
-            memory=memory,
-            run=run,
-            seed=seed,
-        ).runnable()
+
+        def view(situation: str, speakers: Sequence[str] = ()) -> Observation:
+            present = speakers if others is None else others
+            return Observation.of(situation, action=action, others=present, private=private, player=self.name)
+
+        def say(decision: Decision) -> dict[str, Any]:
+            # The value alone: the rest of the reply is reasoning, which may quote what is private.
+            said = decision.value if isinstance(decision.value, str) else as_json(decision.value)
+            return {"messages": [AIMessage(said, name=self.name)]}
+
+        async def step(state: Any) -> dict[str, Any]:
+            kept = _field(state, memory) if memory else None
+            seen = observe(state) if observe else view(*_conversation(state, self.name))
+            seen = view(seen) if isinstance(seen, str) else seen
+            decision, kept = await self.adecide(seen, kept, run=run, seed=seed)
+            write = (update or say) if decision.valid else on_invalid
+            if write is None:
+                raise Unreadable(
+                    f"{self.name} gave no legal answer: {decision.invalid}."
+                    " Pass on_invalid= to as_node to go on without one."
+                )
+            return {**write(decision), **({memory: kept} if memory else {})}
+
+        # Wrong options are refused while the graph is built.
+        view("")
+        resources_of(run)
+        return RunnableLambda(lambda state: wait(step(state)), step, name=self.name)
+
+
+def _copy(memory: Memory, name: str) -> Memory:
+    if not isinstance(memory, dict):
+        raise InputError(f"The memory of {name} is a dict, not {type(memory).__name__}.")
+    try:
+        return dict(to_jsonable_python(memory))
+    except PydanticSerializationError as error:
+        raise InputError(f"The memory of {name} must be JSON: {error}") from None
+
+
+def _conversation(state: Any, name: str) -> tuple[str, list[str]]:
+    """The state's messages as text, and who has spoken besides `name`."""
+    messages = convert_to_messages(_field(state, "messages") or [])
+    if not messages:
+        raise InputError(f"{name} found no 'messages' in the state. For another state, pass observe=.")
+    # Later lines are indented, so that no message can pass for another speaker's.
+    lines = [f"{_speaker(m)}: " + "\n  ".join(m.text.splitlines()) for m in messages if m.text]
+    speakers = dict.fromkeys(_speaker(m) for m in messages if m.type in _SPEAKERS)
+    return "\n".join(lines), [speaker for speaker in speakers if speaker != name]
+
+
+def _speaker(message: BaseMessage) -> str:
+    return message.name or _SPEAKERS.get(message.type, message.type)
+
+
+def _field(state: Any, name: str) -> Any:
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
+
+
+def checked_name(name: str) -> str:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"The first argument is a name, such as 'clerk', not {shorten(repr(name), 60)}.")
+    return name
+
+
+def checked_skills(owner: str, skills: Iterable[Skill]) -> tuple[Skill, ...]:
+    held = tuple(skills) if isinstance(skills, Iterable) else (skills,)
+    if not all(isinstance(skill, Skill) for skill in held):
+        raise InputError("`skills` is a list of Skill objects. Use Skill.load(path) for a file.")
+    for twin, count in Counter(skill.name for skill in held).items():
+        if count > 1:
+            raise InputError(f"{owner} has two skills named {twin!r}.")
+    return held
+
+
+def swapped(skills: Sequence[Skill], skill: Skill, shown: Skill | None) -> tuple[Skill, ...]:
+    return tuple(filter(None, (shown if held.name == skill.name else held for held in skills)))
+
+
+def note_skills(scope: Scope, skills: Sequence[Skill]) -> None:
+    if skills:
+        scope.note({"secondguess.skills": [f"{skill.name}@{skill.digest}" for skill in skills]})

@@ -1,6 +1,6 @@
-"""Players as the command line and experiment files name them."""
+"""Strategies and players as the command line and experiment files name them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,21 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, unknown
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
-from secondguess.graphs.catalogue import build_strategy, make_strategy
 from secondguess.graphs.organisations import ROLES
-from secondguess.models.model import Models
+from secondguess.graphs.strategy import Strategy
+from secondguess.models.model import Model, Models
 from secondguess.runtime.player import Player
 from secondguess.runtime.scope import Scope
+
+
+def make_strategy(text: str, models: Callable[[str], Model] = Model) -> Strategy:
+    """The strategy that text such as `cot` names. `models` reads the name of a model."""
+    return build_strategy(*spec.parse(text), models)
+
+
+def build_strategy(name: str, options: Mapping[str, str], models: Callable[[str], Model]) -> Strategy:
+    readers: spec.Readers = {Strategy: lambda text: make_strategy(text, models), Model: models}
+    return Strategy.of(spec.build(name, registry.find("strategies", name), options, readers))
 
 
 def make_players(texts: Sequence[str], models: Models) -> list[Player]:

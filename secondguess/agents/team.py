@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from secondguess.agents.agent import Agent
-from secondguess.agents.arguments import checked_name
+from secondguess.agents.agent import Agent, checked_name
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, shorten, unknown

@@ -11,10 +11,9 @@ from secondguess.core.check import Check
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.files import MEGABYTE, read_text
 from secondguess.core.spec import import_object
-from secondguess.formats.json_records import JsonObject
+from secondguess.formats.json_records import JsonObject, read_yaml_values
 from secondguess.formats.records import located
 from secondguess.formats.values import as_bool, as_dict, as_json, as_text, from_cell, is_empty, listed
-from secondguess.formats.yaml_records import read_yaml_values
 
 _KINDS = ("equals", "contains", "icontains", "regex", "llm-rubric", "grade")
 # For promptfoo, a prefix that it does not know is part of a bare value, as in "Note: closed".

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from secondguess.core.errors import InputError
 from secondguess.core.files import MEGABYTE, decode, fault, read_bytes
 from secondguess.formats.binary_tables import is_parquet, is_workbook, read_parquet, read_workbook
-from secondguess.formats.json_records import JsonObject, read_records
+from secondguess.formats.json_records import JsonObject, YamlObject, read_records, read_yaml_values
 from secondguess.formats.tables import Table, column_name, read_markdown_table, read_table
 from secondguess.formats.values import listed
-from secondguess.formats.yaml_records import YamlObject, read_yaml_values
 
 LIMIT = 100 * MEGABYTE
 YAML_LIMIT = 2 * MEGABYTE

@@ -1,19 +1,160 @@
-"""GRPO on a Hugging Face language model. The product is the model with its adapter merged in."""
+"""TRL's GRPO with LoRA on a Hugging Face language model. The product is the model with its adapter merged in."""
 
+import os
+import random
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import torch
-from peft import PeftModel
+from datasets import Dataset
+from peft import LoraConfig, PeftModel
+from transformers import PrinterCallback, TrainerCallback, set_seed
+from trl import GRPOConfig, GRPOTrainer
 
 from secondguess.core.errors import InputError
-from secondguess.graphs.mindzero.trained import HeldOut, Manifest
+from secondguess.graphs.mindzero.trained import HeldOut, Manifest, Point
 from secondguess.models.local.loading import best_device, best_dtype, load
-from secondguess.training.language_policy import Case, Sampler, cases
-from secondguess.training.language_trainer import CHECKPOINTS, STEPS, Progress, Trainer
+from secondguess.training.language_policy import Case, Sampler, cases, token_scores
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import TrainingReport, held_out
+from secondguess.training.reward import settle
+
+CHECKPOINTS = "checkpoints"
+STEPS = 200
+GROUP = 16
+KL = 0.01
+LEARNING_RATE = 1e-4
+RANK = 16
+
+_CHECKPOINT_SECONDS = 60
+_TRIES = 100
+
+
+class Trainer(GRPOTrainer):  # type: ignore[misc]
+    """Each pass takes one prompt and its group, and an update adds up the gradients of `prompts` passes."""
+
+    def __init__(
+        self, network: Any, tokenizer: Any, plan: TrainingPlan, progress: "Progress", prompts: int
+    ) -> None:
+        self._plan, self._world, self._progress = plan, plan.make_world(), progress
+        self._sampler = Sampler(network, tokenizer)
+        self._case: Case | None = None
+        os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+        set_seed(plan.seed % 2**32)  # the adapter is drawn before the trainer sets its seed
+        config = GRPOConfig(
+            output_dir=str(plan.out / CHECKPOINTS),
+            num_generations=GROUP,
+            per_device_train_batch_size=GROUP,
+            steps_per_generation=1,
+            gradient_accumulation_steps=prompts,
+            max_steps=10**9,  # `Progress` ends the training
+            learning_rate=LEARNING_RATE,
+            lr_scheduler_type="constant_with_warmup",
+            warmup_steps=5,
+            beta=KL,  # off by default
+            bf16=False,  # on by default, even where it is emulated; the weights have the device's best type
+            loss_type="dr_grpo",
+            max_completion_length=32,  # only the loss's constant divisor: the schema ends a reply
+            pad_to_multiple_of=None,
+            activation_checkpointing=False,
+            use_cpu=network.device.type == "cpu",
+            dataloader_pin_memory=False,
+            shuffle_dataset=False,
+            ignore_data_skip=True,
+            seed=plan.seed % 2**32,
+            save_strategy="no",
+            save_total_limit=2,
+            logging_steps=10,
+            disable_tqdm=True,
+            report_to="none",
+        )
+        super().__init__(
+            network,
+            reward_funcs=self._rewards,
+            args=config,
+            # Episodes are made as they are needed, so a row only numbers a prompt within its update.
+            train_dataset=Dataset.from_dict({"prompt": [str(place) for place in range(prompts)]}),
+            processing_class=tokenizer,
+            callbacks=[progress],
+            peft_config=LoraConfig(
+                r=RANK, lora_alpha=2 * RANK, target_modules="all-linear", task_type="CAUSAL_LM"
+            ),
+            rollout_func=self._roll_out,
+        )
+        self.remove_callback(PrinterCallback)
+
+    def _roll_out(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
+        first = int(prompts[0]) * _TRIES
+        for seed in self._plan.training_seeds(self.state.global_step, first + _TRIES)[first:]:
+            if found := cases(self._world, seed, self._progress.manifest):
+                break
+        else:
+            raise InputError(f"{_TRIES} episodes of {self._plan.world} gave nothing to train on.")
+        draws = random.Random(seed)
+        self._case = draws.choice(found)
+        group = self._sampler.write(self._case, [draws.getrandbits(32) for _ in prompts], 1.0)
+        # What follows the last drawn token is forced, and has no part in the loss.
+        ends = [len(drawn) - drawn[::-1].index(1) if 1 in drawn else 1 for _, drawn in group]
+        return {
+            "prompt_ids": [writing.order.prompt for writing, _ in group],
+            "completion_ids": [writing.written[:end] for (writing, _), end in zip(group, ends, strict=True)],
+            "env_mask": [drawn[:end] for (_, drawn), end in zip(group, ends, strict=True)],
+            "logprobs": None,
+            "reply": [writing.text for writing, _ in group],
+        }
+
+    def _rewards(self, reply: list[str], **columns: Any) -> list[float]:
+        assert self._case is not None
+        earned = {text: self._case.reward(text) for text in set(reply)}
+        rewards = settle([earned[text] for text in reply])  # TRL would leave a None unscored
+        self._progress.groups.append(rewards)
+        self._progress.invalid += sum(earned[text] is None for text in reply)
+        # In float32, the mean of equal rewards can differ from them, and that noise would be scaled up.
+        return [value - max(rewards) for value in rewards]
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: int, *args: Any, **kwargs: Any
+    ) -> Any:
+        if self._sampler.shares_prompts:
+            return *token_scores(model, input_ids, attention_mask, logits_to_keep), None
+        return super()._get_per_token_logps_and_entropies(
+            model, input_ids, attention_mask, logits_to_keep, *args, **kwargs
+        )
+
+
+class Progress(TrainerCallback):  # type: ignore[misc]
+    """Keeps the learning curve, says each update, asks for checkpoints, and stops at the plan's limit."""
+
+    def __init__(self, plan: TrainingPlan, manifest: Manifest, say: Callable[[str], None]) -> None:
+        self.manifest = manifest
+        self.groups: list[list[float]] = []
+        self.invalid = 0
+        self._plan, self._say = plan, say
+        self._began = self._saved = time.monotonic()
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self.groups, self.invalid, self._began = [], 0, time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        now = time.monotonic()
+        seconds = self.manifest.seconds + now - self._began
+        point = Point(step=state.global_step, seconds=seconds, reward=fmean(map(fmean, self.groups)))
+        self.manifest = self.manifest.replace(curve=[*self.manifest.curve, point])
+        unequal = sum(len(set(group)) > 1 for group in self.groups)
+        self._say(
+            f"Update {point.step}, {seconds:.0f} s: reward {point.reward:.2f},"
+            f" {unequal} of {len(self.groups)} groups with unequal rewards, {self.invalid} invalid."
+        )
+        control.should_training_stop = self._plan.over(self.manifest, STEPS)
+        control.should_save = control.should_training_stop or now - self._saved >= _CHECKPOINT_SECONDS
+
+    def on_save(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self.manifest.write(self._plan.out)
+        self._saved = time.monotonic()
 
 
 def train_language(

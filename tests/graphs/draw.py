@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from secondguess.graphs.catalogue import make_strategy
+from secondguess.agents.catalogue import make_strategy
 
 PAGE = Path(__file__).parents[2] / "docs" / "strategies.md"
 

@@ -2,9 +2,9 @@ from dataclasses import dataclass
 
 import pytest
 
+from secondguess.agents.catalogue import make_strategy
 from secondguess.core import registry
 from secondguess.graphs import Direct, KLevel, Refine, Reflect, Strategy, Thought, in_order
-from secondguess.graphs.catalogue import make_strategy
 from secondguess.testing import check_strategy
 
 

@@ -6,12 +6,12 @@ from statistics import fmean
 import pytest
 
 from secondguess import Agent, Decision, InputError, Model, Skill, play
+from secondguess.agents.catalogue import make_strategy
 from secondguess.core.actions import Number
 from secondguess.core.protocols import seat_names
 from secondguess.environments.guess_average import GuessTheAverage
 from secondguess.graphs import ChainOfThought, Direct, KLevel, Refine, Reflect, k_level
 from secondguess.graphs.baselines import THINK
-from secondguess.graphs.catalogue import make_strategy
 from secondguess.testing import ScriptedModel
 from tests.graphs.scripts import decide, predicted, speaker, table
 

@@ -6,12 +6,12 @@ import pytest
 from pydantic import create_model
 
 from secondguess import Agent, InputError, Task, graphs, play
+from secondguess.agents.catalogue import make_strategy
 from secondguess.core import registry
 from secondguess.core.actions import Structured
 from secondguess.core.sampling import sample
 from secondguess.graphs import Direct, KLevel, Persona, PredictiveChainOfThought, Refine, Reflect
 from secondguess.graphs.baselines import _Forecast
-from secondguess.graphs.catalogue import make_strategy
 from secondguess.testing import ScriptedModel
 from tests.graphs.draw import PAGE, redrawn
 from tests.graphs.scripts import decide, predicted, table

@@ -6,9 +6,20 @@ from functools import lru_cache
 
 from secondguess.core.errors import unknown
 from secondguess.core.observation import Belief, Observation, Private, Public
-from secondguess.environments.grid.layout import Cell, Layout, layout_of
-from secondguess.environments.grid.rules import GOALS, NAMES, OBJECTS, Frame, Pair, advance, is_met, may_start
-from secondguess.environments.grid.wording import goal_text
+from secondguess.environments.grid.rules import (
+    GOALS,
+    NAMES,
+    OBJECTS,
+    Cell,
+    Frame,
+    Layout,
+    Pair,
+    advance,
+    goal_text,
+    is_met,
+    layout_of,
+    may_start,
+)
 from secondguess.environments.world import ASSISTANT, PERSON, PersonPlanner
 
 NOISE = 0.15

@@ -13,20 +13,27 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import Inquiry, Private, Public
 from secondguess.core.values import Frozen
 from secondguess.environments.game import require_seats
-from secondguess.environments.grid.layout import SIZE, Walls, layout_of, random_layout, read_layouts
 from secondguess.environments.grid.planner import GridPlanner, action_probs
 from secondguess.environments.grid.rules import (
     ACTIONS,
     GOALS,
     NAMES,
     OBJECTS,
+    RULES,
+    SIZE,
     Frame,
     Pair,
+    Walls,
     advance,
     deal,
+    goal_text,
     is_met,
+    layout_of,
+    random_layout,
+    read_layouts,
+    situation,
+    step_line,
 )
-from secondguess.environments.grid.wording import RULES, goal_text, situation, step_line
 from secondguess.environments.task import Task
 from secondguess.environments.world import (
     ASSISTANT,

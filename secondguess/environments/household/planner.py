@@ -7,10 +7,9 @@ import numpy as np
 
 from secondguess.core.observation import Belief, Observation, Private, Public
 from secondguess.environments.household import search
-from secondguess.environments.household.flat import KINDS, PLACES, TAKE, WAIT, View, legal, located
+from secondguess.environments.household.flat import KINDS, PLACES, TAKE, WAIT, View, goal_text, legal, located
 from secondguess.environments.household.goals import ACTIVITIES, GOALS, PRIOR, Table, read_goal, tabulate
 from secondguess.environments.household.search import Array, distances, errand, intentions, knowledge
-from secondguess.environments.household.wording import goal_text
 from secondguess.environments.world import PersonPlanner
 
 

@@ -16,18 +16,21 @@ from secondguess.core.values import Frozen
 from secondguess.environments.game import require_seats
 from secondguess.environments.household.flat import (
     ROOMS,
+    RULES,
     WAIT,
     Stock,
     View,
     after,
     counted,
+    deed,
     furnish,
+    goal_text,
     legal,
     located,
+    situation,
 )
 from secondguess.environments.household.goals import GOALS, PRIOR, Goal, as_goal
 from secondguess.environments.household.planner import HouseholdPlanner
-from secondguess.environments.household.wording import RULES, deed, goal_text, situation
 from secondguess.environments.task import Task
 from secondguess.environments.world import (
     ASSISTANT,

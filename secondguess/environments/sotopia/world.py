@@ -12,9 +12,16 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, shorten, unknown
 from secondguess.core.observation import Private, Public
 from secondguess.environments.game import Game, require_seats, require_whole
-from secondguess.environments.sotopia.library import PAIRINGS, SETS, hard_scenarios, load_sotopia
+from secondguess.environments.sotopia.library import (
+    PAIRINGS,
+    SETS,
+    SUFFIXES,
+    hard_scenarios,
+    load_scenario,
+    load_sotopia,
+    shipped_library,
+)
 from secondguess.environments.sotopia.records import Pairing
-from secondguess.environments.sotopia.scenario_file import SUFFIXES, load_scenario, shipped_library
 from secondguess.environments.sotopia.state import SocialAction, SotopiaState, Turn, own_view, shared_view
 
 _MOST_LISTED = 12

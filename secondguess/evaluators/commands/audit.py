@@ -160,8 +160,7 @@ def audited_player(
 ) -> Agent | Team:
     """An agent that holds the skill, or a team that has yet to be given it."""
     from secondguess.agents.agent import Agent
-    from secondguess.agents.catalogue import make_team
-    from secondguess.graphs.catalogue import make_strategy
+    from secondguess.agents.catalogue import make_strategy, make_team
 
     if team is None:
         if cite is not None:

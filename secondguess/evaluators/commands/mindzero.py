@@ -37,7 +37,7 @@ class _InWorld(Evaluator):
 
     def _agent(self, models: Models, has_planner: bool) -> Agent:
         from secondguess.agents.agent import Agent
-        from secondguess.graphs.catalogue import build_strategy
+        from secondguess.agents.catalogue import build_strategy
         from secondguess.graphs.mindzero.loading import load_proposer
 
         name, options = spec.parse(self.strategy)

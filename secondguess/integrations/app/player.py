@@ -19,7 +19,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.graph import StateGraph
 from pydantic import ValidationError
 
-from secondguess.agents.arguments import checked_name, checked_skills, note_skills, swapped
+from secondguess.agents.agent import checked_name, checked_skills, note_skills, swapped
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, SecondguessError, shorten
 from secondguess.core.observation import Observation, transcript

@@ -1,6 +1,5 @@
-from secondguess.environments.grid.layout import layout_of
 from secondguess.environments.grid.planner import best_move
-from secondguess.environments.grid.rules import Frame
+from secondguess.environments.grid.rules import Frame, layout_of
 
 OPEN = layout_of(())
 REST = ((0, 9), (2, 9), (4, 9), (6, 9), (9, 9))

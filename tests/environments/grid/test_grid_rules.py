@@ -8,9 +8,8 @@ from secondguess.core.decision import Decision
 from secondguess.core.protocols import observe
 from secondguess.environments import GridWorld
 from secondguess.environments.catalogue import make_environment
-from secondguess.environments.grid.layout import layout_of
 from secondguess.environments.grid.planner import action_probs
-from secondguess.environments.grid.rules import GOALS, Frame, advance, is_met
+from secondguess.environments.grid.rules import GOALS, Frame, advance, is_met, layout_of
 from secondguess.environments.world import ASSISTANT, PERSON
 from secondguess.testing import check_environment
 

@@ -4,10 +4,10 @@ import re
 import pytest
 
 from secondguess import Agent, aplay
+from secondguess.agents.catalogue import make_strategy
 from secondguess.core.protocols import observe
 from secondguess.environments import Sotopia
 from secondguess.environments.sotopia.state import SocialAction, dossier
-from secondguess.graphs.catalogue import make_strategy
 from tests.support.stand_in import serve_legal_answers
 
 SEATS = ["Player 1", "Player 2"]
