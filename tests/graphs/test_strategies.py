@@ -41,7 +41,7 @@ def test_no_strategy_file_names_a_game():
         "negotiat",
     ]
     files = list(Path(graphs.__file__).parent.glob("*.py"))
-    assert len(files) > len(registry.names("strategies"))
+    assert {"baselines.py", "k_level.py"} <= {file.name for file in files}
     assert [file.name for file in files if re.search("|".join(words), file.read_text("utf-8"), re.I)] == []
 
 
