@@ -28,6 +28,9 @@ class RunFlags:
     max_cost: Annotated[
         float | None, Option(min=0, help="Stop, resumably, once this much is spent. Needs a price.")
     ] = None
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Retry a request that takes longer. [default: 300]")
+    ] = None
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Make the calls on the Ray cluster whose head is HOST:PORT."),

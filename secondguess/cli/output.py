@@ -54,6 +54,7 @@ def perform(plan: Plan[R], models: ModelFlags, flags: RunFlags, *words: str) -> 
         max_calls=flags.max_calls,
         max_cost=flags.max_cost,
         concurrency=flags.concurrency,
+        timeout=flags.timeout,
         ray=flags.ray,
         progress=True,
     )

@@ -28,6 +28,11 @@ class Decision(Frozen):
     def valid(self) -> bool:
         return self.invalid is None
 
+    @property
+    def refused(self) -> bool:
+        """Whether it is invalid because the provider refused the prompt."""
+        return not self.valid and bool(self.notes.get("refused"))
+
     def noting(self, **notes: Any) -> "Decision":
         """A copy with more notes."""
         return self.replace(notes={**self.notes, **notes})

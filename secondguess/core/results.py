@@ -64,11 +64,15 @@ class Table(Frozen):
 
 
 class Calls(Frozen):
-    """Model calls that one command paid for, took from the record, and gave up on."""
+    """Model calls that one command paid for, took from the record, and gave up on.
+
+    `refused` counts those, made or reused, whose prompt the provider refused. JSON has it when there are any.
+    """
 
     made: int = 0
     reused: int = 0
     failed: int = 0
+    refused: int = Field(default=0, exclude_if=lambda count: not count)
 
 
 class Usage(Frozen):

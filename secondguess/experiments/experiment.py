@@ -113,7 +113,7 @@ class Experiment:
     async def perform(self, session: Session) -> ExperimentResult:
         parts: list[Part] = []
         for step in self.steps:
-            if session.gateway.stopped:
+            if session.exhausted:
                 session.unfinished = str(session.gateway.stopped)
                 break
             earlier, session.unfinished = session.unfinished, None

@@ -44,10 +44,15 @@ async def execute(run: Run | None, work: Callable[[Session], Awaitable[R]]) -> R
         ledger = session.ledger
         result = result.replace(
             run=None if run.folder is None else str(run.folder),
-            calls=Calls(made=ledger.spent.calls, reused=ledger.reused, failed=ledger.failed),
+            calls=Calls(
+                made=ledger.spent.calls,
+                reused=ledger.reused,
+                failed=ledger.failed,
+                refused=len(ledger.refusals),
+            ),
             spent=ledger.spent,
             unfinished=session.unfinished,
-            warnings=[*result.warnings, *ledger.warnings()],
+            warnings=[*result.warnings, *session.warnings, *ledger.warnings()],
         )
         session.finish(result)
     if result.unfinished:

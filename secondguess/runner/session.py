@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
+from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished, shorten
 from secondguess.core.records import Episode
 from secondguess.core.results import Result
 from secondguess.core.scorer import Scores, records_of
+from secondguess.models.failures import PromptTooLong
 from secondguess.runner.loop import Setup, play_episode
 from secondguess.runner.progress import Progress
 from secondguess.runtime.budget import Ledger
@@ -38,7 +39,15 @@ class Session:
         self.ledger = Ledger()
         self.progress = Progress(self.ledger, progress)
         self.unfinished: str | None = None
+        self.warnings: list[str] = []
+        self._resumed = gateway.store.has_calls()
         self._command = gateway.store.begin(derived=derived, task_source=task_source)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether no more work can be done. A stopped run goes on with what earlier commands recorded."""
+        stopped = self.gateway.stopped
+        return stopped is not None and not (self._resumed and isinstance(stopped, Unfinished))
 
     def scope(self) -> Scope:
         return Scope(self.gateway, self.ledger, ())
@@ -79,9 +88,11 @@ class Session:
         An item is the unit of a balanced result, such as one task under every condition, and plays about
         `episodes` episodes at once. Items start in order, and near the end of the budget one at a time, so
         that a stopped run leaves few half done. What is left undone is explained in `unfinished`.
+        An item with a prompt that is too long could never be finished, so it is left out with a warning.
         """
         self.progress.begin(len(items), unit, episodes)
         results: dict[int, U] = {}
+        too_long: dict[int, PromptTooLong] = {}
         running: set[asyncio.Task[None]] = set()
         budget = self.gateway.budget
         before = self.ledger.spent.calls + self.ledger.reused
@@ -94,6 +105,9 @@ class Session:
                 if isinstance(self.gateway.stopped, InputError):
                     # Resuming cannot mend it, so it must not hide behind a call that failed beside it.
                     raise self.gateway.stopped from None
+                if isinstance(error, PromptTooLong):
+                    too_long[index] = error
+                    return
                 if not isinstance(error, CallFailed):
                     self.gateway.stop(error)
                 self.unfinished = str(self.gateway.stopped or error)
@@ -116,7 +130,7 @@ class Session:
             for index in range(len(items)):
                 while running and full():
                     await reap()
-                if self.gateway.stopped:
+                if self.exhausted:
                     self.unfinished = str(self.gateway.stopped)
                     break
                 running.add(asyncio.create_task(do(index)))
@@ -129,6 +143,14 @@ class Session:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
+        if too_long:
+            names = ", ".join(str(getattr(items[n], "id", f"number {n + 1}")) for n in sorted(too_long))
+            cause = too_long[min(too_long)]
+            self.warnings.append(
+                f"Left out, and not scored: {len(too_long)} of {len(items)} {unit} ({shorten(names, 400)}). {cause}"
+            )
+            if not self.progress.done:
+                self.unfinished = self.unfinished or str(cause)
         return [results[index] for index in sorted(results)]
 
     def fixed_cost(self) -> AbstractContextManager[None]:

@@ -11,6 +11,7 @@ from secondguess.models import answers
 from secondguess.models.messages import assistant, user
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
+from secondguess.runtime.gateway import refusal
 from secondguess.runtime.scope import Scope
 
 REPAIR = "Your reply could not be read: {why}. Give the same answer again, complete and in the right form."
@@ -31,7 +32,7 @@ async def ask(
 async def settle(scope: Scope, call: Call, action: ActionSpace) -> Decision:
     """The decision in a call's reply, after one repair if it is unreadable."""
     first = _decision(call, action)
-    if first.valid:
+    if first.valid or first.refused:
         return first
     repair = await _continue(scope.at("repair"), call, REPAIR.format(why=first.invalid), action)
     second = _decision(repair, action)
@@ -40,11 +41,17 @@ async def settle(scope: Scope, call: Call, action: ActionSpace) -> Decision:
     return second.replace(text="\n".join(filter(None, [first.text, second.text])))
 
 
+def refused(decision: Decision, reason: str) -> Decision:
+    return decision.replace(value=None, invalid=f"the provider refused: {reason}").noting(refused=True)
+
+
 async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionSpace) -> Decision:
     """Ask one more question in the conversation that made a decision, with tools off."""
     call = scope.gateway.store.call(decision.call) if decision.call else None
     if call is None:
         raise InputError("No model call made this decision, so there is no conversation to continue.")
+    if decision.refused:
+        return Decision(invalid="the provider refused the conversation", author=decision.author)
     # An app may give its answer as the arguments of a tool call, which leaves the reply without text.
     call = call.replace(text=call.text or decision.text)
     scope = replace(scope, author=decision.author)
@@ -63,6 +70,8 @@ async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) ->
 
 def _decision(call: Call, action: ActionSpace) -> Decision:
     text = answers.spoken(call.text)
+    if reason := refusal(call):
+        return refused(Decision(text=text, call=call.key), reason)
     if call.reply.get("tool_calls") or call.reply.get("invalid_tool_calls"):
         return Decision(invalid="it calls a tool where the answer is due", text=text, call=call.key)
     try:

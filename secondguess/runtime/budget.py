@@ -39,9 +39,16 @@ class Ledger:
     reused: int = 0
     failed: int = 0
     versions: dict[str, set[str]] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
+    """The provider's reason for each refused call, new or reused, by the call's key."""
 
     def warnings(self) -> list[str]:
-        return [
+        refused = [
+            f"The provider refused {len(self.refusals)} of the calls, and a refused move is an invalid one."
+            f" One reason: {reason}"
+            for reason in sorted(self.refusals.values())[:1]
+        ]
+        return refused + [
             f"{model} changed version within this run: {', '.join(sorted(versions))}."
             for model, versions in self.versions.items()
             if len(versions) > 1

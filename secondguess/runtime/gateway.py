@@ -1,18 +1,24 @@
 """The one door that every model call passes: it replays from the record, or pays and records."""
 
 import asyncio
+import threading
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from secondguess.core.actions import Schema
 from secondguess.core.errors import CallFailed, SecondguessError
 from secondguess.core.records import Call, SpanId
 from secondguess.core.results import Usage
+from secondguess.core.values import fingerprint
 from secondguess.models import transport
+from secondguess.models.answers import WITHHELD
 from secondguess.models.model import Model
 from secondguess.models.transport import Request, Transport
 from secondguess.runtime.budget import Budget, Ledger
-from secondguess.runtime.rate_limiter import RateLimiter, concurrency
+from secondguess.runtime.outages import Health, is_empty
+from secondguess.runtime.rate_limiter import RateLimiter, Semaphore, concurrency
 from secondguess.store.sqlite import Store
 from secondguess.traces.live import Live
 
@@ -22,27 +28,59 @@ def usage(model: Model, call: Call) -> Usage:
     return Usage(calls=1, input_tokens=call.input_tokens, output_tokens=call.output_tokens, cost=cost)
 
 
+def refusal(call: Call) -> str | None:
+    """Why the provider refused the call, if it did. Older records have only its finish reason."""
+    return call.refusal or call.finish_reason if call.finish_reason in WITHHELD else None
+
+
+class Limits:
+    """What concurrent users of a run share, on any thread: each model's rate limiter, and a lock on each key."""
+
+    def __init__(self, width: int | None = None, timeout: float | None = None) -> None:
+        self.width = width
+        self.guard = threading.Lock()
+        self._timeout = timeout
+        self._limiters: dict[tuple[str, str], RateLimiter] = {}
+        self._locks: WeakValueDictionary[str, Semaphore] = WeakValueDictionary()
+
+    def limiter(self, model: Model) -> RateLimiter:
+        with self.guard:
+            if (place := (str(model), model.endpoint)) not in self._limiters:
+                self._limiters[place] = RateLimiter(concurrency(model, self.width), self._timeout)
+            return self._limiters[place]
+
+    def lock(self, key: str) -> Semaphore:
+        with self.guard:
+            return self._locks.setdefault(key, Semaphore(1))
+
+
 class Gateway:
-    """What all calls of a run share, for as long as it has work on one event loop."""
+    """What the calls of one command or one decision share. Stopping it stops no other user of the run."""
 
     def __init__(
-        self, store: Store, budget: Budget | None = None, width: int | None = None, *, silent: bool = False
+        self,
+        store: Store,
+        budget: Budget | None = None,
+        limits: Limits | None = None,
+        *,
+        silent: bool = False,
+        live: Live | None = None,
     ) -> None:
         self.store = store
         self.budget = budget or Budget()
-        self.live = Live(silent)
+        self.live = live or Live(silent)
         self.stopped: SecondguessError | None = None
         self.transport: Transport | None = None
-        self._width = width
+        self._limits = limits or Limits()
         self._models: dict[str, Model] = {}
+        self._health: dict[str, Health] = defaultdict(Health)
         self._tools_with_secrets: dict[str, Sequence[Schema]] = {}
-        self._limiters: dict[tuple[str, str], RateLimiter] = {}
-        self._flying: dict[str, asyncio.Task[Call]] = {}
+        self._flying: dict[str, asyncio.Task[tuple[Call, bool]]] = {}
 
     def width(self) -> int:
         """How many calls may be in flight, over the models met so far."""
-        widths = {(str(m), m.endpoint): concurrency(m, self._width) for m in self._models.values()}
-        return sum(widths.values()) or self._width or 8
+        widths = {(str(m), m.endpoint): concurrency(m, self._limits.width) for m in self._models.values()}
+        return sum(widths.values()) or self._limits.width or 8
 
     def request_of(self, call: Call) -> Request:
         """The request of a call that passed here, with the credentials that its record leaves out."""
@@ -66,12 +104,20 @@ class Gateway:
             )
 
         call, reused = await self.once(key, make)
+        if reused and is_empty(call) and not model.is_local:
+            # Earlier versions stored an outage's empty replies. Theirs stay, for the episodes that used them.
+            key = fingerprint(key, "retried")
+            if self.budget.max_calls != 0 or self.store.call(key):
+                call, reused = await self.once(key, make)
         if call.model_name is None:
             # Format 1 kept only the messages. The same key means the same request.
             call = request.recorded_in(call).replace(author=author)
             self.store.add_call(call, overwrite=True)
         if call.tools != list(request.tools):
-            self._tools_with_secrets[key] = request.tools
+            self._tools_with_secrets[call.key] = request.tools
+        self._health[model.identity].note(request, call)
+        if reason := refusal(call):
+            ledger.refusals[call.key] = reason
         ledger.reused += reused
         if call.version:
             ledger.versions.setdefault(str(model), set()).add(call.version)
@@ -80,15 +126,18 @@ class Gateway:
     async def once(self, key: str, make: Callable[[], Awaitable[Call]]) -> tuple[Call, bool]:
         """The recorded call, or else `make`'s, committed before anyone sees it, and made once for all."""
         if key in self._flying:
-            return await asyncio.shield(self._flying[key]), True
+            return (await asyncio.shield(self._flying[key]))[0], True
         if recorded := self.store.call(key):
             return recorded, True
 
-        async def commit() -> Call:
+        async def commit() -> tuple[Call, bool]:
             try:
-                call = await make()
-                self.store.add_call(call)
-                return call
+                async with self._limits.lock(key):
+                    if recorded := self.store.call(key):
+                        return recorded, True
+                    call = await make()
+                    self.store.add_call(call)
+                    return call, False
             except SecondguessError as error:
                 if not isinstance(error, CallFailed):
                     self.stop(error)
@@ -99,7 +148,7 @@ class Gateway:
         # A task of its own: a paid reply is recorded even if the episode that asked for it is cancelled.
         task = self._flying[key] = asyncio.create_task(commit())
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(task), False
+        return await asyncio.shield(task)
 
     def stop(self, cause: SecondguessError) -> None:
         """Start no more calls."""
@@ -111,23 +160,32 @@ class Gateway:
 
     async def _pay(self, request: Request, key: str, ledger: Ledger) -> Call:
         model = request.model
-        place = str(model), model.endpoint
-        if place not in self._limiters:
-            self._limiters[place] = RateLimiter(concurrency(model, self._width))
-        limiter = self._limiters[place]
+        limiter, paid = self._limits.limiter(model), 0
+
+        async def send(sent: Request) -> Call:
+            nonlocal paid
+            if paid:
+                self.refuse_if_stopped()
+            attempt = (self.transport or transport.prepare)(sent, key)
+            call = transport.record(sent, key, await limiter.send(model, attempt, lambda: bool(self.stopped)))
+            # What follows an empty reply is paid for, but like any retry it is no new call.
+            spent, paid = usage(model, call).replace(calls=0), paid + 1
+            with self._limits.guard:
+                self.budget.pay(model, spent.cost)
+            ledger.spent += spent
+            return call
+
+        self.refuse_if_stopped()
         async with limiter.slots:
             self.refuse_if_stopped()
-            self.budget.start(model)
-            send = (self.transport or transport.prepare)(request, key)
+            with self._limits.guard:
+                self.budget.start(model)
             try:
-                reply = await limiter.send(model, send, lambda: self.stopped is not None)
+                call = await self._health[model.identity].reply(request, send)
             except SecondguessError:
                 ledger.failed += 1
                 raise
-            call = transport.record(request, key, reply)
-            spent = usage(model, call)
-            self.budget.pay(model, spent.cost)
-            ledger.spent += spent
+            ledger.spent += Usage(calls=1)
             return call
 
     async def drain(self) -> None:
@@ -135,7 +193,10 @@ class Gateway:
         if self._flying:
             await asyncio.wait(list(self._flying.values()))
 
-    def close(self) -> None:
+    def cancel(self) -> None:
         for task in self._flying.values():
             task.cancel()
+
+    def close(self) -> None:
+        self.cancel()
         self.live.close()

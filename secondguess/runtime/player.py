@@ -4,6 +4,7 @@ from typing import Protocol
 
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.observation import Observation
+from secondguess.runtime.asking import refused
 from secondguess.runtime.scope import Scope
 from secondguess.traces.conventions import CALL
 
@@ -26,6 +27,9 @@ async def take_turn(
         f"invoke_agent {player.name}", "invoke_agent", {"gen_ai.agent.name": player.name}
     ) as inner:
         decision, memory = await player.act(observation, memory, inner)
+        if reason := scope.ledger.refusals.get(decision.call or ""):
+            # An app would take the words of a refusal for its answer.
+            decision = refused(decision, reason)
         inner.note({"secondguess.seat": observation.player, "secondguess.valid": decision.valid})
         if decision.call:
             inner.note({CALL: decision.call})

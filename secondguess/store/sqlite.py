@@ -212,6 +212,10 @@ class Store:
             fields |= {name: self._shared(fields[name]) for name in _SHARED_IN_CALLS if name in fields}
             return Call(key=key, messages=json.loads(prompt), **fields)
 
+    def has_calls(self) -> bool:
+        with self._errors():
+            return self._db.execute("SELECT 1 FROM calls LIMIT 1").fetchone() is not None
+
     def begin(self, *, derived: bool = False, task_source: str | None = None) -> int:
         """Start a command. From now on it is the latest, unless it is `derived` from an earlier one."""
         insert = "INSERT INTO commands (derived, task_source) VALUES (?, ?)"

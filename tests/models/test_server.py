@@ -78,8 +78,6 @@ def test_a_model_that_keeps_failing_stops_the_run():
 BAD = {
     "cut off": reply('{"answer": "blue"} But wait', finish="length"),
     "unclosed": reply('{"answer": "blue"'),
-    "empty": reply(""),
-    "null": reply(None),
     "only thought": reply('<think>{"answer": "blue"}</think>'),
     "still thinking": reply('<think>{"answer": "blue"}'),
     "illegal": answer("green"),
@@ -118,12 +116,13 @@ def test_a_lasting_refusal_stops_the_run_at_once(refusal, kind, cause):
     assert len(server.requests) == 1
 
 
-def test_a_prompt_that_is_too_long_fails_only_its_episode():
+def test_a_prompt_that_is_too_long_leaves_out_only_its_task_and_the_run_ends():
     too_long = error(400, "The maximum context length is 8 tokens.", code="context_length_exceeded")
     with Server(lambda request: answer("red") if "Question 11?" in request.prompt else too_long) as server:
-        stop = stopped(server.model(concurrency=1), 12)
-    assert "too long" in str(stop)
-    assert (stop.result.values, stop.result.calls.failed, len(server.requests)) == (["red"], 11, 12)
+        result = quiz(server.model(concurrency=1), 12)
+        assert (result.values, result.calls.failed, len(server.requests)) == (["red"], 11, 12)
+        assert "11 of 12 tasks (t0, t1," in result.warnings[0] and "too long" in result.warnings[0]
+        assert "too long" in str(stopped(server.model(), 3))
 
 
 def test_no_setting_is_sent_unless_asked():

@@ -15,6 +15,7 @@ from secondguess.environments.sotopia.markup import read_by_judge
 from secondguess.environments.sotopia.state import SotopiaState, dossier
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.sotopia.judge import OVERALL, Judgement, judge_character
+from secondguess.models.failures import PromptTooLong
 from secondguess.models.model import Model
 from secondguess.runner.session import Session
 from secondguess.runtime.scope import Scope
@@ -85,6 +86,8 @@ class ConversationJudge:
         async def one(seat: int, name: str) -> Judgement:
             try:
                 return await judge_character(scope.at("judge", seat), self.model, talk.dossier(), name)
+            except PromptTooLong:
+                return Judgement(missing="the conversation is too long for the judge", judge=str(self.model))
             except CallFailed as error:
                 self.session.unfinished = str(error)
                 return Judgement(missing="the judge could not be reached", judge=str(self.model))
