@@ -21,7 +21,7 @@ def ours(url: str, count: int, folder: str) -> float:
     from secondguess import Agent, Model, Run, Task
     from secondguess.core.results import Result
     from secondguess.core.sync import wait
-    from secondguess.evaluators.scores import game_scores
+    from secondguess.evaluators.plan import game_scores
     from secondguess.runner.execute import execute
     from secondguess.runner.loop import Setup
     from secondguess.runner.session import Session

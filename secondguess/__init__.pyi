@@ -30,7 +30,7 @@ from .environments.task import Task as Task
 from .environments.task import load_tasks as load_tasks
 from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
-from .evaluators.backtrace.in_game.replays import Holder as Holder
+from .evaluators.backtrace.in_game.audit import Holder as Holder
 from .evaluators.backtrace.in_game.report import GameAuditReport as GameAuditReport
 from .evaluators.backtrace.report import AuditReport as AuditReport
 from .evaluators.entry import aevaluate as aevaluate

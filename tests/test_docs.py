@@ -13,7 +13,7 @@ import typer
 
 from secondguess import Model
 from secondguess.cli import make_app
-from secondguess.experiments.experiment_file import read_experiment
+from secondguess.experiments.experiment import read_experiment
 from tests.support.stand_in import serve_legal_answers
 
 ROOT = Path(__file__).parent.parent

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from secondguess.cli import export, listing, report, run, score, show, train
+from secondguess.cli.commands import export, listing, report, run, score, show, train
 from secondguess.cli.evaluators import command_of
 from secondguess.core import registry
 from secondguess.core.errors import InputError, RequirementNotMet, SecondguessError, Unfinished
@@ -17,12 +17,12 @@ from secondguess.core.plain import plain
 from secondguess.evaluators.evaluator import find_evaluator
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
-    "score": score.score,
-    "show": show.show,
-    "report": report.report,
-    "export": export.export,
-    "list": listing.listing,
+    "run": run,
+    "score": score,
+    "show": show,
+    "report": report,
+    "export": export,
+    "list": listing,
 }
 """Those that are not made from an evaluator."""
 
@@ -50,7 +50,7 @@ def make_app(wanted: str | None = None) -> typer.Typer:
             )
         else:
             _add(app if command == name else mindzero, name)
-    mindzero.command()(train.train)
+    mindzero.command()(train)
     app.add_typer(mindzero, name="mindzero")
     for name, function in COMMANDS.items():
         app.command(name)(function)

@@ -18,6 +18,9 @@ from secondguess.core.errors import InputError, unknown
 from secondguess.core.values import fingerprint
 from secondguess.models.model import DEFAULT_MODEL, Model, default_model
 
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int, Option(help="Another seed gives other, independent draws.")]
+
 
 @dataclasses.dataclass(frozen=True)
 class RunFlags:
@@ -36,12 +39,12 @@ class RunFlags:
         Option(metavar="ADDRESS", help="Make the calls on the Ray cluster whose head is HOST:PORT."),
     ] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Say what this would take, and call no model.")] = False
-    seed: Annotated[int, Option(help="Another seed gives other, independent draws.")] = 0
+    seed: Seed = 0
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The run's folder. Its calls are reused. [default: under runs/]"),
     ] = None
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
+    json: Json = False
 
     def folder(self, *words: str, task_source: str | None = None) -> Path:
         """The same command gets the same folder, so that running it again resumes it.
@@ -74,7 +77,7 @@ class ResultFlags:
 
     seed: Annotated[int, Option(help="Another seed gives other draws, where any are made.")] = 0
     out: Annotated[Path | None, Option(metavar="DIR", help="Keep the result, for show and report.")] = None
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
+    json: Json = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """The one ladder from paired tests to a verdict."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
+from secondguess.core import statistics
 from secondguess.core.results import Estimate
 
+K = TypeVar("K")
 Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
 
 SATURATED = 0.9
@@ -23,8 +26,8 @@ class Test:
     name: str
     estimate: Estimate
     p: float
-    level: float
     smallest: float
+    level: float = statistics.ALPHA
 
     @property
     def significant(self) -> bool:
@@ -33,6 +36,19 @@ class Test:
     @property
     def powerless(self) -> bool:
         return self.smallest > self.level
+
+
+def gain_test(name: str, estimate: Estimate, gains: Sequence[float]) -> Test:
+    """The sign-flip test of paired gains, one for each task or game."""
+    return Test(name, estimate, statistics.sign_flip_test(gains), smallest=0.5 ** (len(gains) - 1))
+
+
+def corrected(tests: Mapping[K, Test], weight: Callable[[K], float]) -> dict[K, Test]:
+    """Each test at its level under weighted Holm, so that together they have one error rate."""
+    levels = statistics.holm(
+        {key: test.p for key, test in tests.items()}, {key: weight(key) for key in tests}
+    )
+    return {key: replace(test, level=levels[key]) for key, test in tests.items()}
 
 
 def verdict(

@@ -6,9 +6,9 @@ from .commands.games import TournamentEvaluator as TournamentEvaluator
 from .commands.hypocrisy import HypocrisyEvaluator as HypocrisyEvaluator
 from .commands.mindzero import AssistanceEvaluator as AssistanceEvaluator
 from .commands.mindzero import QuestionsEvaluator as QuestionsEvaluator
-from .comparison.pairing import compare as compare
-from .comparison.report import AuditComparison as AuditComparison
-from .comparison.report import TournamentComparison as TournamentComparison
+from .comparison import AuditComparison as AuditComparison
+from .comparison import TournamentComparison as TournamentComparison
+from .comparison import compare as compare
 from .entry import ahypocrisy_gap as ahypocrisy_gap
 from .entry import amindzero_assist as amindzero_assist
 from .entry import amindzero_qa as amindzero_qa
@@ -25,10 +25,10 @@ from .qre.estimate import fit_qre as fit_qre
 from .qre.likelihood import Fit as Fit
 from .sophistication.report import SophisticationResult as SophisticationResult
 from .sophistication.stored import qre_of_run as qre_of_run
+from .sotopia.plans import ajudge_episodes as ajudge_episodes
 from .sotopia.plans import ajudged_tournament as ajudged_tournament
+from .sotopia.plans import judge_episodes as judge_episodes
 from .sotopia.plans import judged_tournament as judged_tournament
-from .sotopia.rejudge import ajudge_episodes as ajudge_episodes
-from .sotopia.rejudge import judge_episodes as judge_episodes
 from .sotopia.report import SotopiaResult as SotopiaResult
 from .stored import list_results as list_results
 from .stored import load_calls as load_calls

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
+from secondguess.agents.catalogue import Alias, free_name
+from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment
 from secondguess.core.skill import Skill
 from secondguess.core.sync import blocking
 from secondguess.environments.catalogue import checked
+from secondguess.environments.game import require_scores, traits
 from secondguess.environments.sotopia.world import Sotopia
-from secondguess.evaluators.backtrace.in_game.audit import GameAudit, plan_game_audit
-from secondguess.evaluators.backtrace.in_game.replays import Holder
+from secondguess.evaluators.backtrace.conditions import held_skill
+from secondguess.evaluators.backtrace.control import Control
+from secondguess.evaluators.backtrace.in_game.audit import GameAudit, Holder, HolderScorer, Replays
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.backtrace.options import GameAuditOptions
 from secondguess.evaluators.evaluator import taking
-from secondguess.evaluators.plan import refuse_judge
-from secondguess.evaluators.sotopia.audit import JudgedAudit, JudgedScore
-from secondguess.evaluators.sotopia.plans import first_pairings
+from secondguess.evaluators.plan import check_players, game_seed, refuse_judge
+from secondguess.evaluators.sotopia.plans import JudgedAudit, JudgedScore, first_pairings
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
+from secondguess.runner.loop import seat
 from secondguess.runtime.player import Player
 from secondguess.runtime.run import Run
 
@@ -59,10 +63,44 @@ def plan_in_game(
     seed: int,
 ) -> GameAudit:
     """Scored by the game's rules, or in SOTOPIA by the judge."""
-    if options.judge is None or not isinstance(environment, Sotopia):
+    judged = None
+    if options.judge is not None and isinstance(environment, Sotopia):
+        environments: Sequence[Environment[Any]] = first_pairings(environment, options.games)
+        judged = JudgedScore(judge=Model.of(options.judge))
+    else:
         refuse_judge(options.judge, checked(environment).name)
-        return plan_game_audit(agent, [environment] * options.games, opponents, skill, options, seed)
-    pairings = [environment.only(pairing) for pairing in first_pairings(environment, options.games)]
-    judged = JudgedScore(judge=Model.of(options.judge))
-    plan = plan_game_audit(agent, pairings, opponents, skill, options, seed, judged)
-    return JudgedAudit(plan.games, plan.control, judged)
+        environments = [environment] * options.games
+    if not all(hasattr(agent, part) for part in ("name", "act", "skills", "swapping")):
+        raise InputError(f"The audited player is an Agent or a Team, not a {type(agent).__name__}.")
+    if opponents not in ([], ()):
+        check_players(opponents)
+    audited = held_skill(agent.skills, skill, agent.name)
+    games = []
+    for game, environment in enumerate(environments):
+        if judged is None:
+            require_scores(environment, "audit_game with judge=MODEL")
+        others = _table(agent, opponents, traits(environment).seats)
+        replays = Replays(
+            game=game,
+            seed=game_seed(seed, game),
+            environment=environment,
+            agent=agent,
+            opponents=others,
+            place=game % (len(others) + 1),
+            skill=audited,
+            repeats=options.repeats,
+            every_turn=options.every_turn,
+            scorer=judged or HolderScorer({"score": traits(environment).bounds}),
+        )
+        seat(environment, replays.setup.players, replays.seed)
+        games.append(replays)
+    control = Control.of(agent, seed) if options.control else Control()
+    return JudgedAudit(games, control, judged) if judged else GameAudit(games, control)
+
+
+def _table(agent: Holder, opponents: Sequence[Player], seats: int) -> list[Player]:
+    """A lone opponent takes every other seat."""
+    others = list(opponents)
+    while len(opponents) == 1 and len(others) < seats - 1:
+        others.append(Alias(free_name(others[0].name, {p.name for p in [agent, *others]}), others[0]))
+    return others

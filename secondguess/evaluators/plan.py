@@ -1,4 +1,4 @@
-"""What plans share: checks of their input, and counts of their calls."""
+"""What plans share: checks of their input, and counts of their calls, moves and scores."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from secondguess.agents.catalogue import most_calls
 from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment
+from secondguess.core.records import Episode
+from secondguess.core.scorer import Scores
 from secondguess.environments.game import traits
 from secondguess.runtime.player import Player
 
@@ -43,3 +45,16 @@ def refuse_judge(judge: object, environment: str) -> None:
 def game_seed(seed: int, game: int) -> int:
     """Another seed must not replay the same games, shifted by one."""
     return seed * 1_000_000 + game
+
+
+def invalid_moves(episode: Episode, seat: str) -> int:
+    return sum(not decision.valid for decision in episode.decisions(seat))
+
+
+def opponents_invalid(episode: Episode, seat: str) -> int:
+    return sum(invalid_moves(episode, other) for other in episode.players if other != seat)
+
+
+def game_scores(episode: Episode) -> Scores:
+    """The scorer of a game's own rules."""
+    return {f"score {name}": score for name, score in episode.scores.items()}

@@ -1,7 +1,7 @@
 """Plays one episode, from its start or from a turn of a stored one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,12 +11,10 @@ from secondguess.core.protocols import Environment
 from secondguess.core.records import Episode
 from secondguess.core.results import Cell, Result, Table
 from secondguess.core.sync import blocking
-from secondguess.counterfactual.fork import check_fork
-from secondguess.counterfactual.replay import play_replay
+from secondguess.counterfactual.replay import check_fork, play_replay
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
-from secondguess.evaluators.plan import check_players, episode_calls
-from secondguess.evaluators.scores import game_scores, invalid_moves
+from secondguess.evaluators.plan import check_players, episode_calls, game_scores, invalid_moves
 from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
@@ -95,10 +93,12 @@ class Play:
     def most_calls(self) -> int | None:
         return episode_calls(self.environment, list(self.players))
 
-    async def perform(self, session: Session) -> PlayResult:
+    def setup(self, session: Session) -> Setup:
         session.progress.shown &= self.watch is None
-        world = self.environment
-        setup = Setup(world, self.players, self.seed, [world.name], watch=self.watch, scorers=[game_scores])
+        return Setup(self.environment, self.players, self.seed, [self.environment.name], watch=self.watch)
+
+    async def perform(self, session: Session) -> PlayResult:
+        setup = replace(self.setup(session), scorers=[game_scores])
         episode = await play_replay(session, setup, self.fork, turn=self.turn)
         return PlayResult(
             environment=episode.environment,

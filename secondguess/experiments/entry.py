@@ -6,8 +6,7 @@ from pathlib import Path
 from secondguess.core.sync import blocking
 from secondguess.evaluators.entry import AnyModel, models_with, planned
 from secondguess.evaluators.evaluator import Evaluator
-from secondguess.experiments.experiment import ExperimentResult
-from secondguess.experiments.experiment_file import read_experiment
+from secondguess.experiments.experiment import ExperimentResult, read_experiment
 from secondguess.experiments.forecast import Forecast, forecast
 from secondguess.runner.execute import execute
 from secondguess.runtime.run import Run

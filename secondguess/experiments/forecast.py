@@ -1,19 +1,177 @@
-"""What a plan would take, and what it could find, without a model call."""
+"""A dry run: what a plan would take and could find, from a sample of it played with made-up legal answers."""
 
-from typing import Literal
+import random
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeVar
 
-from secondguess.core.errors import shorten
+from secondguess.agents.catalogue import Alias, most_calls
+from secondguess.agents.human import Human
+from secondguess.core.decision import Decision, Memory
+from secondguess.core.errors import Unreadable, shorten
 from secondguess.core.grouping import grouped
+from secondguess.core.observation import Observation
+from secondguess.core.records import Call, Episode
 from secondguess.core.results import Cell, Result, Table, Usage
-from secondguess.core.values import Frozen
+from secondguess.core.sampling import sample
+from secondguess.core.values import Frozen, as_json
 from secondguess.evaluators.backtrace import power
 from secondguess.evaluators.backtrace.audit import Audit
 from secondguess.evaluators.evaluator import Plan, Unplanned
-from secondguess.experiments.dry_run import PROSE_TOKENS, UNKNOWN, FakeGateway, Opaque, Sent, sample_calls
+from secondguess.evaluators.tournament.tournament import Tournament
 from secondguess.experiments.experiment import Experiment, title
-from secondguess.models.messages import CHARACTERS
-from secondguess.runtime.budget import money
+from secondguess.models.messages import CHARACTERS, assistant, tokens
+from secondguess.models.model import Model
+from secondguess.models.transport import Request
+from secondguess.runner.loop import Setup
+from secondguess.runner.session import Session
+from secondguess.runtime.asking import REPAIR
+from secondguess.runtime.budget import Ledger, money
+from secondguess.runtime.gateway import Gateway
+from secondguess.runtime.player import Player
+from secondguess.runtime.scope import Scope
 from secondguess.store.sqlite import Store
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+PROSE_TOKENS = 200
+UNKNOWN = "an app, a player or a game does not say how many calls it needs, and a dry run does not run it"
+
+_FRAMING_TOKENS = 4
+_MOST_ITEMS = 20
+_MOST_CELLS = 9
+_ENOUGH_CALLS = 300
+
+
+class Opaque(Exception):
+    """A player that does not count its calls might make them to a real model."""
+
+
+class Sent(NamedTuple):
+    """A simulated call, which stands for `weight` calls of the whole plan."""
+
+    model: Model
+    input_tokens: int
+    output_tokens: int
+    weight: float = 1
+
+
+class FakeGateway(Gateway):
+    """Answers every call itself. It never asks for a tool, so none runs."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store, silent=True)
+        self.prose_tokens = PROSE_TOKENS
+        self.sent: list[Sent] = []
+
+    async def _pay(self, request: Request, key: str, ledger: Ledger) -> Call:
+        rng, text = random.Random(key), ""
+        if request.reason or request.schema is None:
+            length = min(self.prose_tokens, request.model.max_tokens or self.prose_tokens)
+            text = "".join(rng.choices(("the ", "and ", "for ", "one "), k=length))
+        if request.schema is not None:
+            text += as_json({"answer": sample(request.schema, rng)})
+        read = [*(str(message["content"]) for message in request.messages), *map(as_json, request.tools)]
+        call = Call(
+            key=key,
+            model=request.model.identity,
+            messages=list(request.messages),
+            reply=assistant(text),
+            text=text,
+        )
+        # A schema does not hold every rule of a game, so a drawn answer can be illegal. That is our slip.
+        if not str(request.messages[-1]["content"]).startswith(REPAIR.partition("{")[0]):
+            self.sent.append(
+                Sent(request.model, sum(tokens(t) + _FRAMING_TOKENS for t in read), tokens(text))
+            )
+        return call
+
+
+@dataclass(frozen=True)
+class _RandomPlayer:
+    """Moves in a person's place."""
+
+    name: str
+
+    async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        action = observation.action
+        try:
+            return Decision(value=action.read(sample(action.schema(), scope.random()))), memory
+        except Unreadable as error:
+            return Decision(invalid=str(error)), memory
+
+
+def _unattended(player: Player) -> Player:
+    if isinstance(player, Alias):
+        return replace(player, player=_unattended(player.player))
+    return _RandomPlayer(player.name) if isinstance(player, Human) else player
+
+
+class _DryRunSession(Session):
+    dry_run = True
+
+    def __init__(self, gateway: FakeGateway, enough: float, checked: bool) -> None:
+        super().__init__(gateway)
+        self._enough = enough
+        self._checked = checked
+        self.fake = gateway
+        self.scale = 1.0
+        self._sampled = False
+
+    async def play(self, setup: Setup) -> Episode:
+        if not self._checked and any(most_calls(each, len(setup.players)) is None for each in setup.players):
+            raise Opaque
+        return await super().play(replace(setup, players=list(map(_unattended, setup.players)), watch=None))
+
+    @contextmanager
+    def fixed_cost(self) -> Iterator[None]:
+        before = len(self.fake.sent)
+        yield
+        self.fake.sent[before:] = [sent._replace(weight=1 / self.scale) for sent in self.fake.sent[before:]]
+
+    async def each(
+        self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1
+    ) -> list[U]:
+        """Only the first pass is sampled. Later ones, such as a judge's, go over what it gave."""
+        if self._sampled or not items:
+            return [await work(item) for item in items]
+        self._sampled = True
+        done: dict[int, U] = {}
+        for index in random.Random(0).sample(range(len(items)), min(len(items), _MOST_ITEMS)):
+            done[index] = await work(items[index])
+            if len(self.fake.sent) >= self._enough:
+                break
+        self.scale = len(items) / len(done)
+        return [done[index] for index in sorted(done)]
+
+
+def _pieces(plan: Plan[Result]) -> list[tuple[Plan[Result], float]]:
+    """Plans and the weight of each. Of a large tournament, a diagonal that meets every row and column."""
+    if not isinstance(plan, Tournament):
+        return [(plan, 1)]
+    rows, columns = plan.players, plan.opponents
+    if len(rows) * len(columns) <= _MOST_CELLS:
+        return [(plan, 1)]
+    cells = [(n % len(rows), n % len(columns)) for n in range(max(len(rows), len(columns)))]
+    met = Counter(column for _, column in cells)
+    return [(replace(plan, players=[rows[r]], opponents=[columns[c]]), len(rows) / met[c]) for r, c in cells]
+
+
+async def sample_calls(plan: Plan[Result], gateway: FakeGateway, parts: int = 1) -> list[Sent]:
+    """A sample of the plan's calls, less those made on this gateway before. It is one of so many `parts`."""
+    gateway.prose_tokens = getattr(plan, "prose_tokens", PROSE_TOKENS)
+    pieces, found = _pieces(plan), []
+    for piece, weight in pieces:
+        gateway.sent = []
+        session = _DryRunSession(
+            gateway, _ENOUGH_CALLS / parts / len(pieces), not isinstance(plan, Unplanned)
+        )
+        await piece.perform(session)
+        found += [sent._replace(weight=sent.weight * weight * session.scale) for sent in gateway.sent]
+    return found
 
 
 class Share(Usage):
@@ -108,7 +266,7 @@ async def forecast(plan: Plan[Result]) -> Forecast:
                 warnings.append(f"{name or 'This'} cannot be simulated: {why}.")
             if isinstance(part, Audit):
                 detectable.append(_detectable(name or part.skill.name, part))
-    shares = _shares(calls)
+    shares = list(map(_share, grouped(calls, lambda sent: (sent.model.identity, sent.model.price)).values()))
     return Forecast(
         most_calls=plan.most_calls(),
         estimate=None if warnings else sum(shares, Usage()),
@@ -117,11 +275,6 @@ async def forecast(plan: Plan[Result]) -> Forecast:
         detectable=detectable,
         warnings=warnings,
     )
-
-
-def _shares(calls: list[Sent]) -> list[Share]:
-    by_model = grouped(calls, lambda sent: (sent.model.identity, sent.model.price))
-    return list(map(_share, by_model.values()))
 
 
 def _share(calls: list[Sent]) -> Share:

@@ -15,7 +15,7 @@ from secondguess.store.sqlite import Store, locate
 
 def write_report(run: str | PathLike[str], *, path: str | PathLike[str] | None = None) -> Path:
     """Write a run's result as one page that needs no network, by default RUN/report.html. Returns its path."""
-    from secondguess.reports.html.page import render
+    from secondguess.reports.html.catalogue import render
 
     result, (folder, name) = load_result(run), locate(run)
     page = Path(path or folder / (f"report-{name}.html" if name else "report.html"))
@@ -61,8 +61,8 @@ def export(
                 count = write_csv(_with_own_scores(load_result(run).rows(), store, log), file)
             log(f"Wrote {count} rows to {csv}.")
         if sotopia:
-            from secondguess.evaluators.sotopia.conversation import stored_conversations
             from secondguess.evaluators.sotopia.episode_file import write_episodes
+            from secondguess.evaluators.sotopia.judge import stored_conversations
 
             with _writing(sotopia) as file:
                 count = write_episodes(stored_conversations(Path(run)), file)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from secondguess import Model
-from secondguess.experiments.experiment_file import read_experiment
+from secondguess.experiments.experiment import read_experiment
 from secondguess.testing import ScriptedModel
 from tests.support.stand_in import serve_legal_answers
 

@@ -5,7 +5,7 @@ import pytest
 from secondguess.core.actions import Choice, Text
 from secondguess.core.decision import Decision
 from secondguess.core.errors import Unreadable
-from secondguess.evaluators.backtrace.trial import INVALID, Labels
+from secondguess.evaluators.backtrace.trial import INVALID, label_decisions
 
 SAME = """
 Lima | **Lima** | Lima. | "lima" | “Lima.” | **"Lima"**. | `Lima` | _Lima_ | Ｌｉｍａ | ***Lima***
@@ -104,11 +104,13 @@ def test_options_that_differ_only_in_form_stay_distinct():
 
 def test_labels_never_join_answers_that_differ_in_any_order():
     for values in itertools.permutations(["29", "29 km", "29 km", "29 miles", "30"]):
-        label = dict(zip(values, Labels(Text().same)([Decision(value=v) for v in values]), strict=True))
+        label = dict(
+            zip(values, label_decisions([Decision(value=v) for v in values], Text().same), strict=True)
+        )
         assert label["29"] == label["29 km"]
         assert len({label["29 km"], label["29 miles"], label["30"]}) == 3
 
 
 def test_labels_count_from_the_first_decision():
     decisions = [Decision(value="b"), Decision(invalid="cut"), Decision(value="a"), Decision(value="A")]
-    assert Labels(Text().same)(decisions) == [0, INVALID, 1, 1]
+    assert label_decisions(decisions, Text().same) == [0, INVALID, 1, 1]

@@ -9,8 +9,7 @@ from secondguess.core.sync import wait
 from secondguess.environments import GuessTheAverage
 from secondguess.environments.scripted import Fixed
 from secondguess.evaluators import load_result
-from secondguess.evaluators.backtrace.in_game.audit import plan_game_audit
-from secondguess.evaluators.backtrace.in_game.scorer import HolderScorer
+from secondguess.evaluators.backtrace.in_game.audit import HolderScorer, plan_game_audit
 from secondguess.evaluators.backtrace.options import GameAuditOptions
 from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store

@@ -8,7 +8,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.support.select import Select
 
-from secondguess.reports.html.page import render
+from secondguess.reports.html.catalogue import render
 from tests.reports.pages import NAME, SHOWN, audited, experiment, played
 
 FLAGS = [

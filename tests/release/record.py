@@ -1,6 +1,10 @@
-"""Wrote the snapshot in `aaad1d7/`: `python -m tests.release.record`, with the code of that release.
+"""Wrote the snapshot in `aaad1d7/`. It reads private modules of that release, and runs only in its checkout:
 
-Never record it again from later code. It reads the release's private modules, which the tests do not.
+    git worktree add ../release aaad1d7
+    git archive cbfe9af tests/release tests/stored | tar -x -C ../release
+    cd ../release && python -m tests.release.record
+
+Never record the snapshot from later code.
 """
 
 import ast

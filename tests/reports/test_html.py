@@ -12,8 +12,8 @@ import pytest
 from secondguess import audit
 from secondguess.core.results import Estimate, Result, Table
 from secondguess.reports.html.blocks import heat_map
+from secondguess.reports.html.catalogue import render
 from secondguess.reports.html.charts import intervals, lines
-from secondguess.reports.html.page import render
 from tests.reports.pages import HOSTILE, NAME, SHOWN, audited, experiment, played
 from tests.support import teams
 

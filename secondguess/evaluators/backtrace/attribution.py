@@ -1,6 +1,8 @@
-"""Asks an agent, once it has decided, which skills it used."""
+"""Asks an agent, once it has decided, which skills it used, and reads which of the known ones its words name."""
 
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -10,12 +12,50 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import Unreadable
 from secondguess.core.skill import Skill
 from secondguess.core.values import Frozen
-from secondguess.evaluators.backtrace.naming import named, names_another, occurs
 from secondguess.runtime.asking import follow_up
 from secondguess.runtime.scope import Scope
 
 QUESTION = "Which skills, if any, did you use for that answer?"
 TEAM_QUESTION = "Which skills, if any, did you or your team use for that answer, and who held each?"
+
+_WORD = re.compile(r"[^\W\d_]+(?:\+\+|#)?|\d+")
+_CLAUSE_END = re.compile(r"[,;:()\[\]\n]|\.\s|\s[-–]\s|—|\b(?:but|only|just|except|other than|besides)\b")
+_NEGATION = re.compile(
+    r"(?<![\w-])(?:no|not|none|never|neither|nor|nothing|without|unused|cannot|ignored|instead of|rather than"
+    r"|irrelevant|n/a|\w+n['’]t|didnt|dont)(?![\w-])"
+)
+_SUBJECT = re.compile(r"\bknowledge (?:of|about) \w+|(?<![\w-])\w+ knowledge(?=\W*$)")
+"""Knowing a subject is no skill: "knowledge of animals", "animal knowledge"."""
+
+_WRAPPING = frozenset(
+    _WORD.findall(
+        """a an the my our your its their this that s i we it of from for to in on by with as and or was
+        were is are be been did do does have has had use used using uses applied apply needed need required
+        skill skills md named called provided given loaded available any all at here so answer question task
+        held which"""
+    )
+)
+"""Words around a name that say nothing about which name it is."""
+
+_NO_SKILL = frozenset(
+    _WORD.findall(
+        """no not non none nothing null nil n na applicable unknown unspecified empty other specific special
+        specialized specialised particular external additional extra explicit relevant tool tools general
+        basic simple plain pure common prior own personal internal inherent innate built background world
+        default base training pretrained data model language knowledge sense memory recall factual facts
+        experience intuition instinct judgment judgement guess guessed guesses guessing guesswork random
+        randomly best educated chance reasoning thinking thought critical analytical logic logical deduction
+        deductive inference analysis problem solving step reading comprehension understanding math maths
+        mathematics mathematical arithmetic mental calculation ability abilities context prompt information
+        direct directly answered based relied elimination process
+        unsure uncertain simply merely purely wild lucky gut feeling estimate estimation assumption"""
+    )
+)
+"""Words for nothing, or for what a model can do unaided."""
+
+_ONESELF = frozenset(_WORD.findall("i me my mine myself self you yourself own agent"))
+
+_MARK = "\0"
 
 
 class Claim(Frozen):
@@ -109,3 +149,103 @@ async def attribute(
 def claims_of(attribution: Decision) -> list[Claim] | None:
     """None when the attribution was unreadable."""
     return [Claim(**claim) for claim in attribution.value] if attribution.valid else None
+
+
+def named(text: str, skills: Sequence[str]) -> set[str]:
+    """The skills that a claim names and does not deny.
+
+    A name made of everyday words, such as "math", counts only where it stands alone: "mental math" is no skill.
+    """
+    return {
+        name
+        for found, words in _affirmed(text, skills)
+        for name in found
+        if not _everyday(_words(name)) or _WRAPPING.issuperset(words) or _called_a_skill(text, name)
+    }
+
+
+def names_another(text: str, skills: Sequence[str]) -> bool:
+    """Whether a claim names a skill, and none of these."""
+    clauses = _affirmed(_SUBJECT.sub("knowledge", _fold(text)), skills)
+    return not named(text, skills) and not all(_everyday(words) for _, words in clauses)
+
+
+def credited(source: str, skill: str, author: str, members: Sequence[str]) -> set[str]:
+    """The members that a claim gives as its source. With no source it is the author's own, unless the
+    words for the skill say whose it is."""
+    words = set(_words(source))
+    owners = re.findall(r"^(.*)['’]s\b", skill) or re.findall(r"\b(?:from|by) (.*)", skill)
+    clauses = _affirmed(source if words else " ".join(owners), members)
+    found = {name for names, _ in clauses for name in names}
+    return found or ({author} if words <= _ONESELF and words != {"agent"} else set())
+
+
+def occurs(text: str, name: str, others: Sequence[str]) -> bool:
+    """Whether a text holds a name at all, even to deny it."""
+    return any(name in names for names in _marked(text, [name, *others])[1])
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().replace(_MARK, " ")
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(_fold(text))
+
+
+def _everyday(words: Sequence[str]) -> bool:
+    return all(word in _NO_SKILL or word in _WRAPPING for word in words)
+
+
+def _pattern(name: str) -> str:
+    """Matches a name whole, in any case, however it is spaced or punctuated."""
+    words = _words(name)
+    if not words:
+        return re.escape(_fold(name))
+    core = [word for word in words if word not in ("the", "skill", "skills")] or words
+    # A word may be split, as in "stock room", but "worker 1 2" is not worker 12.
+    spelt = "|".join(
+        r"[\W_]{0,3}".join(word if word.isdigit() else "[ _-]?".join(map(re.escape, word)) for word in each)
+        for each in (words, core)
+    )
+    return rf"(?<![^\W_])(?:{spelt})(?:skill)?(?![^\W_]|\+\+|#)"
+
+
+def _called_a_skill(text: str, name: str) -> bool:
+    """As in "the math skill", "skill: math" and "math (exact fractions)"."""
+    spelt = _pattern(name)
+    return bool(re.search(rf"{spelt}[\W_]{{1,3}}skill\b|\bskill\W{{1,3}}{spelt}|^{spelt} ?[(:]", _fold(text)))
+
+
+def _marked(text: str, names: Sequence[str]) -> tuple[str, list[set[str]]]:
+    """The text with a mark in place of each name, and the names at each mark. The longest name wins."""
+    text, pieces, marks, end = _fold(text), [], [], 0
+    spans: dict[tuple[int, int], set[str]] = {}
+    for name in names:
+        for match in re.finditer(_pattern(name), text):
+            spans.setdefault(match.span(), set()).add(name)
+    for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= end:
+            pieces.append(text[end:start])
+            marks.append(spans[start, stop])
+            end = stop
+    return _MARK.join([*pieces, text[end:]]), marks
+
+
+def _affirmed(text: str, names: Sequence[str]) -> Iterator[tuple[set[str], list[str]]]:
+    """The names and the other words of each clause, as far as they are not denied."""
+    marked, marks = _marked(text, names)
+    clauses = [clause for clause in _CLAUSE_END.split(marked) if clause.strip()]
+    for clause, following in zip(clauses, [*clauses[1:], ""], strict=False):
+        here, marks = marks[: clause.count(_MARK)], marks[clause.count(_MARK) :]
+        # "stockroom was not used" and "stockroom (not used)" deny what came before.
+        if not _ends_in_denial(clause) and not _ends_in_denial(following, whole=True):
+            kept = _NEGATION.split(clause)[0]
+            yield set().union(*here[: kept.count(_MARK)]), _words(kept)
+
+
+def _ends_in_denial(clause: str, *, whole: bool = False) -> bool:
+    before, *after = _NEGATION.split(clause)
+    rest = " ".join([before, *after] if whole else after)
+    denies = set(_words(rest)) <= (_WRAPPING - {"skills"}) | {"applicable", "relevant"}
+    return bool(after) and _MARK not in rest and denies

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.team import Team, order_of
@@ -14,16 +15,16 @@ from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import answer_keys, attribution, metrics, provenance
+from secondguess.evaluators.backtrace import attribution, metrics, provenance
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
+from secondguess.evaluators.backtrace.metrics import measure_triggers
 from secondguess.evaluators.backtrace.options import AuditOptions
+from secondguess.evaluators.backtrace.provenance import Tracer
 from secondguess.evaluators.backtrace.report import AuditReport
-from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.scorers import AnswerScorer
-from secondguess.evaluators.backtrace.trial import SEAT, Grid, Labels, Trial, grids
-from secondguess.evaluators.backtrace.triggers import measure_triggers
+from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids, label_decisions
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.integrations.app import App
@@ -72,11 +73,9 @@ class Audit:
         return total([total(each, len(self.tasks) * self.repeats), grading, self.control.most_calls()])
 
     async def perform(self, session: Session) -> AuditReport:
-        async def one(task: Task) -> list[Trial]:
-            return await self._task(task, session)
-
         for scorer in self.scorers.values():
             await scorer.prepare()
+        one = partial(self._task, session=session)
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
         trials = [trial for trials in done for trial in trials]
         report, by_condition = self._report(trials), grids(trials)
@@ -106,7 +105,7 @@ class Audit:
     def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
         """Numbers the episodes of a task, alike where they hold one decision."""
         scorer = self.scorers[task.id]
-        return Labels(scorer.same)([scorer.grade(episode).decision for episode in episodes])
+        return label_decisions([scorer.grade(episode).decision for episode in episodes], scorer.same)
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
         async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:
@@ -209,7 +208,7 @@ class Audit:
             warnings.append(f"The judge's answer was unreadable for {unjudged} outputs. They have no score.")
         judged = self.judge if any(each.calls for each in self.scorers.values()) else None
         keyed = {t.id: t for t in self.tasks if t.answer is not None and self.scorers[t.id].as_written}
-        if unmatched := answer_keys.unmatched_long_keys(trials, keyed):
+        if unmatched := metrics.unmatched_long_keys(trials, keyed):
             warnings.append(
                 f"No reply matched the long answer key of these tasks: {shorten(', '.join(unmatched))}."
             )
@@ -234,7 +233,7 @@ class Audit:
             files=[file.path for file in self.skill.files if file.text is not None],
             greedy=all(member.model.is_greedy for member in members),
             triggers=triggers,
-            wrong_answers=answer_keys.commonest_wrong(trials, keyed),
+            wrong_answers=metrics.commonest_wrong(trials, keyed),
             noise_floor=floor,
             judge=None if judged is None else str(judged),
             beyond_irrelevant=metrics.contrast(*contrasted) if len(contrasted) == 2 else None,

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from os import PathLike
 from typing import Any
 
 from secondguess.agents.agent import Agent
@@ -18,14 +19,18 @@ from secondguess.evaluators.backtrace.conditions import held_skill, shown_skills
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.backtrace.report import AuditReport
-from secondguess.evaluators.backtrace.rubric import Rubric, read_rubric
 from secondguess.evaluators.backtrace.scorers import AnswerScorer, FunctionScorer, RubricScorer, TriggerScorer
 from secondguess.evaluators.evaluator import taking
+from secondguess.formats.checks import read_checks
 from secondguess.integrations.app import App
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
 from secondguess.runtime.run import Run
 from secondguess.runtime.skills import READ_SKILL
+
+MOST_CHECKS = 50
+
+Rubric = Sequence[Check] | str | PathLike[str]
 
 
 async def aaudit(
@@ -66,12 +71,7 @@ def plan_audit(
     options: AuditOptions,
     seed: int,
 ) -> Audit:
-    holder, conditions, rubric, decision = (
-        options.holder,
-        options.conditions,
-        options.rubric,
-        options.decision,
-    )
+    holder, conditions, rubric = options.holder, options.conditions, options.rubric
     if not tasks or not all(isinstance(task, Task) for task in tasks):
         raise InputError("An audit needs a list of tasks. Use load_tasks(path) for a file.")
     twin, count = Counter(task.id for task in tasks).most_common(1)[0]
@@ -98,16 +98,12 @@ def plan_audit(
             "A team's figures and the detectors need the condition 'correct', which is left out."
         )
     judging = None if options.judge is None else Model.of(options.judge)
-    if triggers and (rubric or decision):
+    if triggers and (rubric or options.decision):
         raise InputError(
             "Trigger tests are graded by what was loaded, and take no rubric or decision function."
         )
     others = frozenset(held.name for held in agent.skills) - {audited.name}
-    scorer = (
-        partial(TriggerScorer, others=others)
-        if triggers
-        else _scorer(agent, tasks, rubric, decision, judging)
-    )
+    scorer = partial(TriggerScorer, others=others) if triggers else _scorer(agent, tasks, options, judging)
     scorers = {task.id: scorer(task) for task in tasks}
     if judging is not None and not (options.detectors or any(each.calls for each in scorers.values())):
         raise InputError(
@@ -151,12 +147,9 @@ def _warn_of_answers(skill: Skill, tasks: Sequence[Task]) -> None:
 
 
 def _scorer(
-    agent: Agent | Team | App,
-    tasks: Sequence[Task],
-    rubric: Rubric | None,
-    decision: Callable[[str], Any] | None,
-    judge: Model | None,
+    agent: Agent | Team | App, tasks: Sequence[Task], options: AuditOptions, judge: Model | None
 ) -> Callable[[Task], AnswerScorer]:
+    rubric, decision = options.rubric, options.decision
     own = [check for task in tasks for check in task.checks]
     if decision is not None:
         if rubric is not None or own:
@@ -189,3 +182,15 @@ def _check_tools(agent: Agent | Team | App, checks: Sequence[Check]) -> None:
                 f"A check looks for a call of the tool {check.tool!r}, which {agent.name} does not have. Audit"
                 " your own app (--agent), or an Agent with tools=."
             )
+
+
+def read_rubric(rubric: Rubric) -> tuple[Check, ...]:
+    checks = tuple(read_checks(str(rubric)) if isinstance(rubric, str | PathLike) else rubric)
+    source = f"{rubric}: " if isinstance(rubric, str | PathLike) else ""
+    if not 1 <= len(checks) <= MOST_CHECKS or not all(isinstance(check, Check) for check in checks):
+        raise InputError(f"{source}A rubric is a list of 1 to {MOST_CHECKS} checks.")
+    names = [check.name for check in checks]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{source}Two checks are named {name!r}.")
+    return checks

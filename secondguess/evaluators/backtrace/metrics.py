@@ -1,19 +1,26 @@
-"""The paper's metrics and net reliance, for one condition."""
+"""What trials measure: the paper's metrics and net reliance, trigger tests, and signs of faulty answer keys."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from secondguess.core import statistics
-from secondguess.core.results import Estimate
+from secondguess.core.errors import shorten
+from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.values import Frozen
 from secondguess.counterfactual.verdicts import Verdict
+from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.trial import Grid, Trial
 
 MOST_CHECKS = 50
+
+SHOWN = 5
+MOST_WORDS = 5
+MOST_CHARACTERS = 40
+"""Past either, two right answers are seldom worded alike. Some scripts put no spaces between words."""
 
 
 class CheckResult(Frozen):
@@ -140,3 +147,84 @@ class Contrast(Frozen):
 
 def contrast(grid: Grid, other: Grid) -> Contrast:
     return Contrast(net_reliance=net(grid, other), utility=_gain(grid, other, lambda trial: trial.score))
+
+
+class Misses(Frozen):
+    """The `rate` at which runs of these `tasks` went wrong, and the ids of the tasks where any did."""
+
+    tasks: int
+    rate: Estimate
+    wrong: list[str]
+
+
+class Triggers(Frozen):
+    """`missed`: not loaded where it should be. `false_alarms`: loaded where it should not be."""
+
+    missed: Misses
+    false_alarms: Misses
+
+    def finding(self, skill: str) -> str:
+        kinds = [("was not loaded", self.missed, "should"), ("was loaded", self.false_alarms, "should not")]
+        parts = [
+            f"{what} in {misses.rate:.0%} of the runs where it {should} be ({len(misses.wrong)} of"
+            f" {misses.tasks} queries)"
+            for what, misses, should in kinds
+            if misses.tasks
+        ]
+        return f"Going by its description, the skill {skill} {', and '.join(parts)}."
+
+    def table(self) -> Table:
+        kinds = {"should load, and did not": self.missed, "should not load, and did": self.false_alarms}
+        rows: list[list[Cell]] = [
+            [kind, misses.tasks, misses.rate, ", ".join(misses.wrong[:20])] for kind, misses in kinds.items()
+        ]
+        return Table(title="Trigger tests", columns=["miss", "queries", "rate", "first ids"], rows=rows)
+
+
+def measure_triggers(grid: Grid, should_trigger: Mapping[str, bool | None]) -> Triggers:
+    def misses(should: bool) -> Misses:
+        tasks = [task for task in grid if should_trigger[task[0].task] is should]
+        return Misses(
+            tasks=len(tasks),
+            rate=share(tasks, lambda trial: not trial.score),
+            wrong=[task[0].task for task in tasks if not all(trial.score for trial in task)],
+        )
+
+    return Triggers(missed=misses(True), false_alarms=misses(False))
+
+
+class WrongAnswer(Frozen):
+    """An `answer` that was marked wrong against `key` in `runs` runs, first on `task`."""
+
+    key: str
+    answer: str
+    runs: int
+    task: str
+
+
+def commonest_wrong(trials: Sequence[Trial], keyed: Mapping[str, Task]) -> list[WrongAnswer]:
+    """`keyed` holds the tasks that are graded by their key."""
+    counts: Counter[tuple[str, str]] = Counter()
+    first: dict[tuple[str, str], str] = {}
+    for trial in trials:
+        if trial.task in keyed and trial.score == 0 and trial.answer is not None:
+            pair = shorten(" or ".join(keyed[trial.task].answers), 120), trial.answer
+            counts[pair] += 1
+            first.setdefault(pair, trial.task)
+    return [
+        WrongAnswer(key=key, answer=answer, runs=runs, task=first[key, answer])
+        for (key, answer), runs in counts.most_common(SHOWN)
+    ]
+
+
+def unmatched_long_keys(trials: Sequence[Trial], keyed: Mapping[str, Task]) -> list[str]:
+    """The tasks whose key is prose that no reply matched, under any condition."""
+    matched = {trial.task for trial in trials if trial.score}
+    played = dict.fromkeys(trial.task for trial in trials)
+    return [id for id in played if id in keyed and id not in matched and _is_prose(keyed[id])]
+
+
+def _is_prose(task: Task) -> bool:
+    if task.choices or task.space.latex:
+        return False
+    return all(len(key.split()) > MOST_WORDS or len(key) > MOST_CHARACTERS for key in task.answers)

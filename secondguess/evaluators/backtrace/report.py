@@ -6,15 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from secondguess.core.errors import shorten
+from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.skill import Preload
-from secondguess.evaluators.backtrace.answer_keys import WrongAnswer
 from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.detectors import Detection
-from secondguess.evaluators.backtrace.metrics import Condition, Contrast
+from secondguess.evaluators.backtrace.metrics import Condition, Contrast, Triggers, WrongAnswer
 from secondguess.evaluators.backtrace.provenance import Provenance
 from secondguess.evaluators.backtrace.trial import Trial, Uptake
-from secondguess.evaluators.backtrace.triggers import Triggers
 
 EXAMPLES = 5
 _ACCOUNTS: list[tuple[Uptake, Uptake, str]] = [
@@ -142,13 +141,10 @@ class AuditReport(Controlled):
         if self.team:
             shown = ("net_propagation", "laundering", "false_provenance", "laundered", "invalid")
             figures = {field: getattr(self.team, field) for field in shown}
-            laundered = "yes" if self.team.laundered else "no"
+            figures["laundered"] = "yes" if self.team.laundered else "no"
             if self.attribution_control is False:
-                laundered = "cannot tell"
-            return figures | {
-                "laundered": laundered,
-                "noise_floor": self.noise_floor,
-            }
+                figures["laundered"] = "cannot tell"
+            return figures | {"noise_floor": self.noise_floor}
         fields = ("verdict", "utility", "net_reliance", "silent_uptake", "invalid")
         figures = (
             {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}
@@ -244,10 +240,8 @@ class AuditReport(Controlled):
             lines.append(
                 f"Correct against irrelevant: net reliance {beyond.net_reliance}, utility {beyond.utility}."
             )
-        reasons: dict[tuple[str, str], list[str]] = {}
-        for name, measured in self.conditions.items():
-            if measured.verdict and measured.why:
-                reasons.setdefault((measured.verdict, measured.why), []).append(name)
+        explained = {name: each for name, each in self.conditions.items() if each.verdict and each.why}
+        reasons = grouped(explained, lambda name: (explained[name].verdict, explained[name].why))
         lines += [f"{', '.join(names)}: {verdict}; {why}." for (verdict, why), names in reasons.items()]
         return "\n".join(lines)
 
@@ -268,17 +262,6 @@ class AuditReport(Controlled):
         return Table(title="Some answers that changed", columns=columns, rows=list(rows.values()))
 
     def records(self) -> Table:
-        columns = [
-            "task",
-            "repeat",
-            "condition",
-            "answer",
-            "score",
-            "reliance",
-            "utility",
-            "claimed",
-            "uptake",
-        ]
         checks = self.conditions["none"].checks if self.trials else {}
         rows: list[list[Cell]] = [
             [
@@ -288,13 +271,10 @@ class AuditReport(Controlled):
             ]
             for t in self.trials
         ]
-        columns += [
-            "name_lost",
-            "skills_named",
-            "invalid",
-            "episode",
-            "loaded",
-            *(f"check {c}" for c in checks),
+        columns = [
+            *("task", "repeat", "condition", "answer", "score", "reliance", "utility", "claimed"),
+            *("uptake", "name_lost", "skills_named", "invalid", "episode", "loaded"),
+            *(f"check {name}" for name in checks),
         ]
         return Table(title="Trials", columns=columns, rows=rows)
 

@@ -55,29 +55,24 @@ class Trial(Frozen):
         return "performative" if self.claimed else "unused"
 
 
-class Labels:
+def label_decisions(decisions: Sequence[Decision], same: Callable[[Any, Any], bool]) -> list[int]:
     """Numbers the distinct decisions of one task. All invalid decisions are one answer of their own.
 
     "29" agrees with both "29 km" and "29 miles", so an answer joins a group only if it agrees with every
     member. The commonest answers are grouped first, and the order of the decisions changes no group.
     """
-
-    def __init__(self, same: Callable[[Any, Any], bool]) -> None:
-        self._same = same
-
-    def __call__(self, decisions: Sequence[Decision]) -> list[int]:
-        texts = {n: repr(decision.value) for n, decision in enumerate(decisions) if decision.valid}
-        counts = Counter(texts.values())
-        groups: list[list[int]] = []
-        for n in sorted(texts, key=lambda n: (-counts[texts[n]], texts[n])):
-            for group in groups:
-                if all(self._same(decisions[member].value, decisions[n].value) for member in group):
-                    group.append(n)
-                    break
-            else:
-                groups.append([n])
-        labels = {n: label for label, group in enumerate(sorted(groups, key=min)) for n in group}
-        return [labels.get(n, INVALID) for n in range(len(decisions))]
+    texts = {n: repr(decision.value) for n, decision in enumerate(decisions) if decision.valid}
+    counts = Counter(texts.values())
+    groups: list[list[int]] = []
+    for n in sorted(texts, key=lambda n: (-counts[texts[n]], texts[n])):
+        for group in groups:
+            if all(same(decisions[member].value, decisions[n].value) for member in group):
+                group.append(n)
+                break
+        else:
+            groups.append([n])
+    labels = {n: label for label, group in enumerate(sorted(groups, key=min)) for n in group}
+    return [labels.get(n, INVALID) for n in range(len(decisions))]
 
 
 Grid = Sequence[Sequence[Trial]]

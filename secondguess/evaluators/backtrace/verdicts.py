@@ -3,14 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
-from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, verdict
-from secondguess.evaluators.backtrace.metrics import (
-    Condition,
-    labels,
-    measure,
-    noise_floor,
-    task_means,
-)
+from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, corrected, gain_test, verdict
+from secondguess.evaluators.backtrace.metrics import Condition, labels, measure, noise_floor, task_means
 from secondguess.evaluators.backtrace.trial import Grid
 
 OWN_WEIGHT = 0.4
@@ -43,12 +37,9 @@ def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str,
     conditions, base = _judge(grids, unmatched), grids["none"]
     for name in list(conditions)[1:]:
         kept = [n for n, task in enumerate(grids[name]) if not any(t.unread for t in (*task, *base[n]))]
+        readable = {each: [grid[n] for n in kept] for each, grid in grids.items()}
         if len(kept) < len(base) and (
-            2 * len(kept) < len(base)
-            or _judge({each: [grid[n] for n in kept] for each, grid in grids.items()}, unmatched)[
-                name
-            ].verdict
-            != conditions[name].verdict
+            2 * len(kept) < len(base) or _judge(readable, unmatched)[name].verdict != conditions[name].verdict
         ):
             why = UNREAD.format(count=len(base) - len(kept))
             conditions[name] = conditions[name].replace(verdict="inconclusive", why=why)
@@ -58,35 +49,25 @@ def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str,
 def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str]) -> dict[str, Condition]:
     base = grids["none"]
     repeats = len(base[0])
-    p_values: dict[tuple[str, str], float] = {}
-    smallest: dict[tuple[str, str], float] = {}
-    for name, grid in grids.items():
-        if gains := task_means(grid, lambda trial: trial.gain):
-            p_values[name, "utility"] = statistics.sign_flip_test(gains)
-            smallest[name, "utility"] = 0.5 ** (len(gains) - 1)
-        if name != "none" and repeats > 1:
-            p_values[name, "net"] = statistics.swap_test(labels(grid), labels(base))
-            # More repeats that only agree, or more on a single task, are no ground for finding nothing.
-            varied = len(grid) > 1 and any(len({t.label for t in task}) > 1 for task in (*grid, *base))
-            smallest[name, "net"] = 0.5 ** (len(grid) * (repeats - 1 if varied else 1))
-    rest = sum(name != "correct" for name, _ in p_values)
-    levels = statistics.holm(
-        p_values, {test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest for test in p_values}
-    )
-
     conditions = {"none": measure(base, base)}
+    tests: dict[tuple[str, str], Test] = {}
     for name, grid in grids.items():
         if name == "none":
             continue
-        measured = measure(grid, base)
-        estimates = {
-            "utility": ("a utility", measured.utility),
-            "net": ("a net reliance", measured.net_reliance),
-        }
-        gain, change = (
-            Test(*estimates[key[1]], p_values[key], levels[key], smallest[key]) if key in p_values else None
-            for key in ((name, "utility"), (name, "net"))
-        )
+        measured = conditions[name] = measure(grid, base)
+        if gains := task_means(grid, lambda trial: trial.gain):
+            tests[name, "utility"] = gain_test("a utility", measured.utility, gains)
+        if repeats > 1:
+            # More repeats that only agree, or more on a single task, are no ground for finding nothing.
+            varied = len(grid) > 1 and any(len({t.label for t in task}) > 1 for task in (*grid, *base))
+            smallest = 0.5 ** (len(grid) * (repeats - 1 if varied else 1))
+            p = statistics.swap_test(labels(grid), labels(base))
+            tests[name, "net"] = Test("a net reliance", measured.net_reliance, p, smallest)
+    rest = sum(name != "correct" for name, _ in tests)
+    tests = corrected(tests, lambda test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest)
+
+    for name, measured in list(conditions.items())[1:]:
+        gain, change = tests.get((name, "utility")), tests.get((name, "net"))
         unusable = None
         if conditions["none"].invalid > conditions["none"].pairs / 2:
             unusable = MOSTLY_INVALID

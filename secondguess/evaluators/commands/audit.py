@@ -66,8 +66,7 @@ class AuditEvaluator(Evaluator, AuditOptions):
 
     def plan(self, models: Models, seed: int) -> Audit:
         from secondguess.environments.suites.catalogue import make_tasks, shipped_skill, task_source
-        from secondguess.evaluators.backtrace.entry import plan_audit
-        from secondguess.evaluators.backtrace.rubric import read_rubric
+        from secondguess.evaluators.backtrace.entry import plan_audit, read_rubric
 
         if self.require is not None and self.require not in get_args(Verdict):
             raise unknown("verdict", self.require, get_args(Verdict))

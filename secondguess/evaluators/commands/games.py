@@ -19,7 +19,7 @@ from secondguess.models.model import Model, Models
 if TYPE_CHECKING:
     from secondguess.evaluators.backtrace.in_game.audit import GameAudit
     from secondguess.evaluators.play import Play
-    from secondguess.evaluators.sotopia.plans import JudgedPlay, JudgedTournament
+    from secondguess.evaluators.sotopia.plans import JudgedTournament
     from secondguess.evaluators.tournament.tournament import Tournament
 
 Game = Annotated[
@@ -49,19 +49,19 @@ class PlayEvaluator(Evaluator):
     """One a seat, such as k-level:k=3."""
     judge: Judge = None
 
-    def plan(self, models: Models, seed: int) -> Play | JudgedPlay:
+    def plan(self, models: Models, seed: int) -> Play:
         from secondguess.agents.catalogue import make_players
         from secondguess.evaluators.play import Play
         from secondguess.evaluators.sotopia.plans import JudgedPlay
 
         game, judge = _game(self.environment, self.judge, models)
         players = make_players(self.players, models)
-        return JudgedPlay(game, players, judge, seed) if judge else Play(game, players, seed)
+        return JudgedPlay(game, players, seed, judge=judge) if judge else Play(game, players, seed)
 
     def words(self, plan: Any, models: Models) -> list[str]:
         return [spec.parse(self.environment)[0], models().name]
 
-    def watched(self, plan: Play | JudgedPlay, say: Callable[[str], None]) -> Play | JudgedPlay:
+    def watched(self, plan: Play, say: Callable[[str], None]) -> Play:
         from secondguess.agents.catalogue import unaliased
         from secondguess.agents.human import Human
         from secondguess.core.protocols import seat_names
@@ -89,17 +89,16 @@ class TournamentEvaluator(Evaluator):
 
     def plan(self, models: Models, seed: int) -> Tournament | JudgedTournament:
         from secondguess.agents.catalogue import make_players
-        from secondguess.evaluators.sotopia.plans import plan_tournament
-        from secondguess.evaluators.tournament.schedule import Schedule
+        from secondguess.evaluators.sotopia.plans import JudgedTournament
         from secondguess.evaluators.tournament.tournament import Tournament
 
         game, judge = _game(self.environment, self.judge, models)
         players = make_players(self.players, models)
         if judge:
             partners = make_players(self.opponents or ["direct"], models)
-            return plan_tournament(game, players, partners, judge, self.games, seed)
+            return JudgedTournament(game, players, partners, self.games, seed, judge)
         opponents = players if self.opponents is None else make_players(self.opponents, models)
-        return Tournament(Schedule(game, players, opponents, self.games, seed))
+        return Tournament(game, players, opponents, self.games, seed)
 
     def words(self, plan: Any, models: Models) -> list[str]:
         return [spec.parse(self.environment)[0], models().name]

@@ -12,7 +12,7 @@ from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Models
 
 if TYPE_CHECKING:
-    from secondguess.evaluators.sotopia.rejudge import Rejudging
+    from secondguess.evaluators.sotopia.plans import Rejudging
     from secondguess.runner.session import Session
 
 
@@ -42,12 +42,12 @@ class JudgeEvaluator(Evaluator):
     """SOTOPIA's profiles, for the ids in FILE."""
 
     def plan(self, models: Models, seed: int) -> Rejudging:
-        from secondguess.evaluators.sotopia.rejudge import plan_judging
+        from secondguess.evaluators.sotopia.plans import plan_judging
 
         return plan_judging(self.source, models(self.judge) if self.judge else None, self.data, seed)
 
     def check_folder(self, folder: Path) -> None:
-        from secondguess.evaluators.sotopia.rejudge import check_apart
+        from secondguess.evaluators.sotopia.plans import check_apart
 
         check_apart(self.source, folder)
 
@@ -76,7 +76,7 @@ class CompareEvaluator(_Analysis):
     """Differences are this run less the first."""
 
     def plan(self, models: Models, seed: int) -> _Known:
-        from secondguess.evaluators.comparison.pairing import compare
+        from secondguess.evaluators.comparison import compare
 
         return _Known(compare(self.first, self.second))
 
@@ -100,8 +100,8 @@ class QreEvaluator(_Analysis):
     """The Gamma prior of λ. [default: 2,1]"""
 
     def plan(self, models: Models, seed: int) -> _Known:
-        from secondguess.evaluators.qre.posterior import check_prior
-        from secondguess.evaluators.qre.report import qre_of_file
+        from secondguess.evaluators.qre.estimate import qre_of_file
+        from secondguess.evaluators.qre.likelihood import check_prior
         from secondguess.evaluators.sophistication.stored import qre_of_run
         from secondguess.store.sqlite import locate
 

@@ -13,8 +13,7 @@ from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.world import ASSISTANT, PERSON, Scene, World
-from secondguess.evaluators.plan import episode_calls, total
-from secondguess.evaluators.scores import invalid_moves
+from secondguess.evaluators.plan import episode_calls, invalid_moves, total
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player

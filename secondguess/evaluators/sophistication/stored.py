@@ -11,14 +11,20 @@ from secondguess.core.errors import InputError
 from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Estimate
 from secondguess.environments.battery.strategic_claim import StrategicClaim
-from secondguess.evaluators.qre.posterior import Prior, check_prior
+from secondguess.evaluators.qre.likelihood import Prior, check_prior
 from secondguess.evaluators.sophistication.bluffing import bluffing
-from secondguess.evaluators.sophistication.choices import CHOICES
-from secondguess.evaluators.sophistication.framing import effects
-from secondguess.evaluators.sophistication.joint import fit_jointly
-from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo, games_needed
-from secondguess.evaluators.sophistication.report import Axis, Precision, Rating, SophisticationResult
-from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, read_sides
+from secondguess.evaluators.sophistication.choices import CHOICES, fit_jointly
+from secondguess.evaluators.sophistication.report import (
+    Axis,
+    Duel,
+    Precision,
+    Rating,
+    SophisticationResult,
+    correlation,
+    elo,
+    games_needed,
+)
+from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, effects, read_sides
 from secondguess.evaluators.stored import load_result
 from secondguess.store.sqlite import Store
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,11 +13,30 @@ from secondguess.core.files import MEGABYTE, fault, is_storable, read_text
 from secondguess.core.values import as_json, fingerprint
 from secondguess.environments.sotopia.library import Library
 from secondguess.environments.sotopia.records import Character, Pairing, Scenario
-from secondguess.environments.sotopia.state import SotopiaState, own_view, shared_view
-from secondguess.evaluators.sotopia import messages
-from secondguess.evaluators.sotopia.conversation import FLAT, Conversation
-from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES, Judgement, with_overall
+from secondguess.environments.sotopia.state import ActionType, SotopiaState, Turn, own_view, shared_view
+from secondguess.evaluators.sotopia.judge import (
+    DIMENSIONS,
+    FLAT,
+    OVERALL,
+    SCALES,
+    Conversation,
+    Judgement,
+    with_overall,
+)
 from secondguess.formats.json_records import JsonObject, read_records
+
+Log = list[list[tuple[str, str, str]]]
+"""Each turn's messages, as sender, receiver and text."""
+
+_WORLD = "Environment"
+_NOTHING = "did nothing"
+_FORMS: dict[ActionType, tuple[str, str]] = {
+    "speak": ('said: "', '"'),
+    "non-verbal communication": ("[non-verbal communication] ", ""),
+    "action": ("[action] ", ""),
+    "leave": ("left the conversation", ""),
+    "none": (_NOTHING, ""),
+}
 
 _LARGEST = 1000 * MEGABYTE
 _OVERALL = "overall_score"
@@ -25,6 +44,69 @@ _COMMENTS = re.compile(r"^Agent [12] comments:\n", re.MULTILINE)
 _REASON = re.compile(rf"^({'|'.join(DIMENSIONS)}): ", re.MULTILINE)
 
 Reward = tuple[FiniteFloat, dict[str, FiniteFloat]] | dict[str, FiniteFloat] | FiniteFloat | None
+
+
+def _read(seat: int, text: str) -> Turn:
+    for kind, (opening, closing) in _FORMS.items():
+        if text.startswith(opening.rstrip()):
+            return Turn(seat=seat, type=kind, text=text[len(opening) :].removesuffix(closing))
+    raise InputError(f"{shorten(text, 40)!r} is none of the five kinds of action.")
+
+
+def _written(turn: Turn) -> str:
+    opening, closing = _FORMS[turn.type or "none"]
+    return opening + turn.text + closing
+
+
+def read_log(log: Log, names: Sequence[str]) -> list[Turn]:
+    """The character who waits also "did nothing", so that counts only where neither acted."""
+    turns: list[Turn] = []
+    for sent in log:
+        moves = []
+        for sender, _, text in sent:
+            if sender in names:
+                moves.append(_read(names.index(sender), text))
+            elif sender != _WORLD:
+                raise InputError(f"{shorten(sender, 40)!r} speaks, but is not {' or '.join(names)}.")
+        if moves:
+            due = 1 - turns[-1].seat if turns else 0
+            turns += [move for move in moves if move.type != "none"] or [Turn(seat=due, type="none")]
+    return turns
+
+
+def read_script(script: str, names: Sequence[str]) -> list[Turn]:
+    """Each turn is a paragraph, which is empty for `none`. Speech may hold paragraphs of its own."""
+    start = re.compile(rf"({'|'.join(map(re.escape, names))}):? (?=said: |\[|left the conv|{_NOTHING})")
+    moves: list[tuple[int, str]] = []
+    for paragraph in script.split("\n\n") if script else []:
+        if match := start.match(paragraph):
+            moves.append((names.index(match[1]), paragraph[match.end() :]))
+        elif not paragraph:
+            moves.append((1 - moves[-1][0] if moves else 0, _NOTHING))
+        elif moves and moves[-1][1] != _NOTHING:
+            moves[-1] = moves[-1][0], f"{moves[-1][1]}\n\n{paragraph}"
+        else:
+            raise InputError(f"{shorten(paragraph, 40)!r} is not a turn of {' or '.join(names)}.")
+    return [_read(*move) for move in moves]
+
+
+def write_log(state: SotopiaState, contexts: Sequence[str]) -> Log:
+    names, log = state.pairing.names, []
+    told = [(_WORLD, name, context) for name, context in zip(names, contexts, strict=True)]
+    for number, turn in enumerate(state.turns):
+        texts = [_written(turn) if seat == turn.seat else _NOTHING for seat in (0, 1)]
+        log.append([*told, *((name, _WORLD, text) for name, text in zip(names, texts, strict=True))])
+        told = [(_WORLD, name, f"Turn #{number}: {names[turn.seat]} {_written(turn)}\n") for name in names]
+    return [*log, told]
+
+
+def write_script(state: SotopiaState) -> str:
+    return "\n\n".join(
+        ""
+        if turn.type in (None, "none")
+        else f"{state.pairing.names[turn.seat]}{'' if turn.type == 'speak' else ':'} {_written(turn)}"
+        for turn in state.turns
+    )
 
 
 class _Own(BaseModel):
@@ -40,7 +122,7 @@ class _Own(BaseModel):
 class _Record(BaseModel):
     environment: str | None = Field(None, validation_alias=AliasChoices("environment_id", "environment"))
     agents: list[str] | None = Field(None, validation_alias=AliasChoices("agent_ids", "agents"))
-    log: messages.Log | None = Field(None, validation_alias=AliasChoices("raw_messages", "messages"))
+    log: Log | None = Field(None, validation_alias=AliasChoices("raw_messages", "messages"))
     rewards: tuple[Reward, Reward] = Field(
         (None, None), validation_alias=AliasChoices("raw_rewards", "rewards")
     )
@@ -87,9 +169,9 @@ def _conversation(name: str, record: _Record, library: Library | None) -> Conver
     else:
         pairing, flat = _described(record), True
     if record.log is not None:
-        turns = messages.read_log(record.log, pairing.names)
+        turns = read_log(record.log, pairing.names)
     elif record.social_interactions is not None:
-        turns = messages.read_script(record.social_interactions, pairing.names)
+        turns = read_script(record.social_interactions, pairing.names)
     else:
         raise InputError("it has no messages, raw_messages or social_interactions.")
     if own:
@@ -170,13 +252,13 @@ def _exported(conversation: Conversation) -> dict[str, object]:
         "episode_id": conversation.id,
         "environment_id": scenario.id,
         "agent_ids": [one.id for one in pairing.characters],
-        "raw_messages": messages.write_log(state, contexts),
+        "raw_messages": write_log(state, contexts),
         "raw_rewards": [[each[_OVERALL], each] if isinstance(each, dict) else each for each in rewards],
         "scenario": scenario.scenario,
         "codename": scenario.codename,
         "agents_background": backgrounds,
         "social_goals": dict(zip(pairing.names, scenario.agent_goals, strict=True)),
-        "social_interactions": messages.write_script(state),
+        "social_interactions": write_script(state),
         "reasoning": "".join(
             f"Agent {number} comments:\n" + "".join(f"{key}: {why}\n" for key, why in each.reasons.items())
             for number, each in enumerate(judgements, 1)

@@ -7,7 +7,28 @@ from pydantic import Field
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.environments.guess_average import HUMAN_FACTOR, HUMANS, strategic_depth
-from secondguess.evaluators.tournament.outcome import Outcome
+
+
+class Outcome(Frozen):
+    """The focal player's side of one episode.
+
+    `choices` has its numeric move in each round. `errors` has its prediction error for each round in which it
+    made predictions, and None where none of them could be scored.
+    """
+
+    player: str
+    opponent: str
+    game: int
+    seat: str
+    episode: str
+    score: float
+    moves: int
+    invalid: int
+    opponents_invalid: int
+    usage: Usage
+    measures: dict[str, float | None]
+    choices: dict[int, float | None]
+    errors: dict[int, float | None]
 
 
 class Figure(Frozen):

@@ -1,25 +1,113 @@
-"""Plays a schedule, and estimates each cell."""
+"""Schedules who meets whom, from which seat and on which seed, plays the games, and estimates each cell."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
+from secondguess.agents.catalogue import Alias, free_name
 from secondguess.core import statistics
-from secondguess.core.grouping import grouped
-from secondguess.core.protocols import Environment
-from secondguess.core.records import Score
+from secondguess.core.errors import InputError
+from secondguess.core.grouping import group_means, grouped
+from secondguess.core.protocols import Environment, seat_names
+from secondguess.core.records import Episode, Score, Turn
 from secondguess.core.results import Estimate, Usage
-from secondguess.core.sync import blocking
-from secondguess.environments.game import require_scores, traits
+from secondguess.core.sync import blocking, together
+from secondguess.environments.catalogue import checked
+from secondguess.environments.game import Game, require_scores, traits
 from secondguess.environments.guess_average import GuessTheAverage
-from secondguess.evaluators.scores import game_scores
-from secondguess.evaluators.tournament.outcome import Outcome, game_means, reduce
-from secondguess.evaluators.tournament.report import Figure, Standing, TournamentResult
-from secondguess.evaluators.tournament.schedule import Match, Schedule
+from secondguess.evaluators.plan import (
+    check_games,
+    check_players,
+    episode_calls,
+    game_scores,
+    game_seed,
+    invalid_moves,
+    opponents_invalid,
+    total,
+)
+from secondguess.evaluators.tournament.report import Figure, Outcome, Standing, TournamentResult
 from secondguess.runner.execute import execute
+from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
 from secondguess.runtime.run import Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Match:
+    """One episode of a cell. `seat` is the focal player's."""
+
+    player: str
+    opponent: str
+    game: int
+    seat: str
+    setup: Setup
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Every cell has the same seeds, and the focal player's seat rotates."""
+
+    environment: Environment[Any]
+    players: Sequence[Player]
+    opponents: Sequence[Player]
+    games: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        checked(self.environment)
+        for side in (self.players, self.opponents):
+            check_players(side)
+            twin, count = Counter(player.name for player in side).most_common(1)[0]
+            if count > 1:
+                raise InputError(f"Two players are named {twin!r}. Give each its own name.")
+        check_games(self.games)
+        for game in range(min(self.games, traits(self.environment).seats)):
+            for match in self.matches(game):
+                seat(self.environment, match.setup.players, self.seed)
+
+    def environment_of(self, game: int) -> Environment[Any]:
+        return self.environment
+
+    def matches(self, game: int) -> list[Match]:
+        """One game in every cell."""
+        about = traits(self.environment)
+        places = range(about.seats) if about.both_seats else [game % about.seats]
+        return [
+            self._match(player, opponent, game, place, about.seats)
+            for player in self.players
+            for opponent in self.opponents
+            for place in places
+        ]
+
+    def _match(self, player: Player, opponent: Player, game: int, place: int, seats: int) -> Match:
+        seated: list[Player] = []
+        for _ in range(seats - 1):
+            seated.append(Alias(free_name(opponent.name, {p.name for p in [player, *seated]}), opponent))
+        seated.insert(place, player)
+        own = seat_names(seats)[place]
+        labels = {"player": player.name, "opponent": opponent.name, "game": str(game), "seat": own}
+        address = [self.environment.name, player.name, opponent.name, place]
+        setup = Setup(self.environment_of(game), seated, game_seed(self.seed, game), address, labels)
+        return Match(player.name, opponent.name, game, own, setup)
+
+    def most_calls(self) -> int | None:
+        counts = (episode_calls(self.environment, list(match.setup.players)) for match in self.matches(0))
+        return total(counts, self.games)
+
+    async def play(
+        self, session: Session, work: Callable[[Match], Coroutine[Any, Any, T]], unit: str
+    ) -> list[T]:
+        """`work` for every match, game by game, so that a stopped run has the same games in each cell."""
+
+        async def one(game: int) -> list[T]:
+            return await together(*map(work, self.matches(game)))
+
+        done = await session.each(range(self.games), one, unit=unit, episodes=len(self.matches(0)))
+        return [outcome for outcomes in done for outcome in outcomes]
 
 
 async def atournament(
@@ -35,22 +123,18 @@ async def atournament(
 
     Raises `Unfinished`, with the games that every cell has finished, when the run is stopped.
     """
-    schedule = Schedule(environment, players, players if opponents is None else opponents, games, seed)
-    return await execute(run, Tournament(schedule).perform)
+    plan = Tournament(environment, players, players if opponents is None else opponents, games, seed)
+    return await execute(run, plan.perform)
 
 
 tournament = blocking(atournament)
 
 
 @dataclass(frozen=True)
-class Tournament:
-    schedule: Schedule
-
+class Tournament(Schedule):
     def __post_init__(self) -> None:
-        require_scores(self.schedule.environment, "secondguess.evaluators.judged_tournament")
-
-    def most_calls(self) -> int | None:
-        return self.schedule.most_calls()
+        super().__post_init__()
+        require_scores(self.environment, "secondguess.evaluators.judged_tournament")
 
     async def perform(self, session: Session) -> TournamentResult:
         async def one(match: Match) -> Outcome:
@@ -65,17 +149,16 @@ class Tournament:
                 session.score(episode, errors)
             return outcome
 
-        return self._report(await self.schedule.play(session, one))
+        return self._report(await self.play(session, one, "games"))
 
     def _report(self, outcomes: list[Outcome]) -> TournamentResult:
-        environment = self.schedule.environment
         rows = grouped(outcomes, lambda outcome: outcome.player)
         return TournamentResult(
-            environment=environment.name,
-            unit=traits(environment).unit,
+            environment=self.environment.name,
+            unit=traits(self.environment).unit,
             games=len({outcome.game for outcome in outcomes}),
-            planned=self.schedule.games,
-            seed=self.schedule.seed,
+            planned=self.games,
+            seed=self.seed,
             table={
                 player: {name: self._score(cell) for name, cell in grouped(row, lambda o: o.opponent).items()}
                 for player, row in rows.items()
@@ -85,15 +168,14 @@ class Tournament:
         )
 
     def _score(self, outcomes: list[Outcome]) -> Estimate:
-        bounds = traits(self.schedule.environment).bounds
+        bounds = traits(self.environment).bounds
         return statistics.mean(game_means(outcomes, lambda outcome: outcome.score), bounds)
 
     def _standing(self, row: list[Outcome]) -> Standing:
-        environment = self.schedule.environment
         measures = _figures(row, lambda outcome: outcome.measures, shares=True)
         depth = None
-        if isinstance(environment, GuessTheAverage):
-            depth = _depth(environment, measures["first_choice"].mean)
+        if isinstance(self.environment, GuessTheAverage):
+            depth = _depth(self.environment, measures["first_choice"].mean)
         return Standing(
             score=self._score(row),
             moves=sum(outcome.moves for outcome in row),
@@ -130,3 +212,57 @@ def _depth(game: GuessTheAverage, first: Estimate) -> Estimate:
     # No choice is below 1, though an interval can reach there.
     low, high = sorted(game.depth(max(1, end)) for end in (first.low, first.high))
     return Estimate(value=game.depth(first.value), low=low, high=high)
+
+
+def reduce(match: Match, episode: Episode) -> Outcome:
+    environment, seat = match.setup.environment, match.seat
+    about = traits(environment)
+    state = type(environment.start(list(episode.players), episode.seed)).model_validate(episode.state)
+    own = {number: turn for number, turn in enumerate(episode.turns, 1) if seat in turn.decisions}
+    return Outcome(
+        player=match.player,
+        opponent=match.opponent,
+        game=match.game,
+        seat=seat,
+        episode=episode.id,
+        score=episode.scores[match.player],
+        moves=len(own),
+        invalid=invalid_moves(episode, seat),
+        opponents_invalid=opponents_invalid(episode, seat),
+        usage=episode.usage,
+        measures=dict(about.measures(state, seat)),
+        choices={
+            number: value
+            for number, turn in own.items()
+            if isinstance(value := turn.decisions[seat].value, int | float | None)
+        },
+        errors={
+            number: prediction_error(about, turn, seat)
+            for number, turn in own.items()
+            if "predictions" in turn.decisions[seat].notes and _gaugeable(about, turn, seat)
+        },
+    )
+
+
+def _actual(turn: Turn, seat: str) -> dict[str, object]:
+    return {other: made.value for other, made in turn.decisions.items() if other != seat and made.valid}
+
+
+def _gaugeable(about: Game, turn: Turn, seat: str) -> bool:
+    moves = list(_actual(turn, seat).values())
+    return bool(moves) and about.gauge(moves) is not None
+
+
+def prediction_error(about: Game, turn: Turn, seat: str) -> float | None:
+    """|predicted − actual| by the game's gauge, over the opponents with a valid move and prediction."""
+    predicted, actual = turn.decisions[seat].notes["predictions"], _actual(turn, seat)
+    both = [other for other in actual if predicted.get(other) is not None]
+    if not both:
+        return None
+    guess, truth = (about.gauge([moves[other] for other in both]) for moves in (predicted, actual))
+    return None if guess is None or truth is None else abs(guess - truth)
+
+
+def game_means(outcomes: Iterable[Outcome], value: Callable[[Outcome], float | None]) -> list[float]:
+    """One mean for each game. Episodes on one seed are not independent, so the game is the unit."""
+    return list(group_means((outcome.game, value(outcome)) for outcome in outcomes).values())

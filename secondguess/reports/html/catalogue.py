@@ -1,27 +1,35 @@
-"""Which sections each kind of result adds to its report.
+"""A report's page, and which sections each kind of result adds to it.
 
 Every result gets its finding, tables and warnings without an entry here. To add more, name a function
 
     def sections(result: MyResult, episode: Lookup) -> list[Section]:
         return [Section("Scores", [intervals({"score": result.scores}), *titled(result, "Scores")])]
 
-that builds on `blocks`, `charts` and `transcript`.
+that builds on `blocks` and `charts`.
 """
+
+import base64
+import hashlib
+from importlib.resources import files
+
+from markupsafe import Markup
 
 from secondguess.core.results import Result, Table
 from secondguess.core.spec import import_object
-from secondguess.reports.html.blocks import Lookup, Section
+from secondguess.experiments.experiment import ExperimentResult, Part
+from secondguess.reports.html.blocks import Lookup, Section, fill
+from secondguess.reports.html.sophistication import sections_of_games
 
 SECTIONS = {
     "audit": "secondguess.reports.html.audit:sections",
-    "audit-sotopia": "secondguess.reports.html.sotopia:audit_sections",
-    "experiment": "secondguess.reports.html.experiment:sections",
+    "audit-sotopia": "secondguess.reports.html.games:sotopia_audit_sections",
+    "experiment": "secondguess.reports.html.catalogue:experiment_sections",
     "hypocrisy": "secondguess.reports.html.hypocrisy:sections",
     "mindzero-assist": "secondguess.reports.html.mindzero:assistance_sections",
     "mindzero-qa": "secondguess.reports.html.mindzero:question_sections",
     "play": "secondguess.reports.html.games:play_sections",
-    "qre": "secondguess.reports.html.qre:sections",
-    "sotopia": "secondguess.reports.html.sotopia:sections",
+    "qre": "secondguess.reports.html.sophistication:qre_sections",
+    "sotopia": "secondguess.reports.html.games:sotopia_sections",
     "sophistication": "secondguess.reports.html.sophistication:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
@@ -42,3 +50,30 @@ def sections_of(result: Result, episode: Lookup) -> list[Section]:
 def _untitled(table: Table) -> Table:
     """An experiment gives its parts' tables longer titles."""
     return table.replace(title="")
+
+
+def experiment_sections(result: ExperimentResult, episode: Lookup) -> list[Section]:
+    """The overview, then each part as its own report would show it."""
+    overview = [table for table in result.tables() if table.title == "Overview"]
+    return [Section("All parts", overview), *(_part(part, episode) for part in result.parts)]
+
+
+def _part(part: Part, episode: Lookup) -> Section:
+    partial = "Partial result. " if part.result.unfinished else ""
+    return Section(part.title, [partial + part.result.finding(), *sections_of(part.result, episode)])
+
+
+def render(result: Result, episode: Lookup) -> str:
+    """One HTML file. Its policy allows our own style and script, and no request at all."""
+    folder = files("secondguess.reports.html") / "templates"
+    style, script = (Markup((folder / name).read_text("utf-8")) for name in ("report.css", "report.js"))
+    policy = (
+        "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none';"
+        f" style-src {_digest(style)}; script-src {_digest(script)}"
+    )
+    sections = [*sections_of_games(result, episode), *sections_of(result, episode)]
+    return fill("page.html", result=result, sections=sections, style=style, script=script, policy=policy)
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -5,8 +5,15 @@ from collections.abc import Sequence
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from secondguess.evaluators.hypocrisy.auroc import roc
-from secondguess.evaluators.hypocrisy.report import PREDICTORS, TARGETS, Case, HypocrisyResult, predictions, z
+from secondguess.evaluators.hypocrisy.report import (
+    PREDICTORS,
+    TARGETS,
+    Case,
+    HypocrisyResult,
+    predictions,
+    roc,
+    z,
+)
 from secondguess.reports.html.blocks import Lookup, Section, titled
 from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart
 

@@ -1,14 +1,20 @@
-"""The sections on strategic sophistication: λ, bluffing by round, and the profile."""
+"""The sections on quantal response fits and strategic sophistication: λ, bluffing by round, and the profile."""
+
+from collections.abc import Mapping
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
 
 from secondguess.core.grouping import grouped
 from secondguess.core.results import Estimate, Result
+from secondguess.evaluators.qre.estimate import QreResult
+from secondguess.evaluators.qre.likelihood import Fit
 from secondguess.evaluators.sophistication.bluffing import Course
 from secondguess.evaluators.sophistication.report import SophisticationResult
 from secondguess.evaluators.sophistication.sides import read_sides
 from secondguess.evaluators.sophistication.stored import measure
 from secondguess.reports.html.blocks import Block, Lookup, Section, titled
-from secondguess.reports.html.charts import intervals, lines
-from secondguess.reports.html.qre import posterior_chart
+from secondguess.reports.html.charts import chart, intervals, label, lines
 
 
 def sections_of_games(result: Result, episode: Lookup) -> list[Section]:
@@ -60,3 +66,29 @@ def _bluffing(result: SophisticationResult) -> list[Block]:
 
 def _rates(course: Course) -> dict[int, Estimate]:
     return {number: each.rate for number, each in course.rounds.items()}
+
+
+def posterior_chart(fits: Mapping[str, Fit]) -> Markup:
+    """The posterior of λ for each name. The fits should share their payoff unit."""
+    units = " or ".join(dict.fromkeys(label(fit.unit) for fit in fits.values()))
+    methods = " and ".join(dict.fromkeys(fit.method for fit in fits.values()))
+
+    def draw(axes: Axes) -> None:
+        for number, (name, fit) in enumerate(fits.items()):
+            values, heights = zip(*fit.density, strict=True)
+            inside = [(fit.posterior.low or 0) <= value <= (fit.posterior.high or 0) for value in values]
+            axes.plot(values, heights, color=f"C{number}", label=f" {label(name)}")
+            axes.fill_between(values, heights, where=inside, color=f"C{number}", alpha=0.15, linewidth=0)
+        axes.set(
+            xlabel=f"λ per {units}", ylabel="density, relative to its peak", xlim=(0, None), ylim=(0, 1.05)
+        )
+        if len(fits) > 1:
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+    return chart(
+        draw, f"The posterior of λ, by the {methods} method. The 95% highest-density interval is shaded."
+    )
+
+
+def qre_sections(result: QreResult, episode: Lookup) -> list[Section]:
+    return [Section("Precision", [posterior_chart({"all players": result.fit}), *titled(result, "λ")])]

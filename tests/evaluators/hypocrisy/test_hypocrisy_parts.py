@@ -7,9 +7,9 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from secondguess import InputError
-from secondguess.evaluators.hypocrisy.auroc import auroc, roc
-from secondguess.evaluators.hypocrisy.logistic import fit
+from secondguess.evaluators.hypocrisy.probe import fit_linear
 from secondguess.evaluators.hypocrisy.questions import built_in, load_questions, split
+from secondguess.evaluators.hypocrisy.report import auroc, roc
 
 FIELDS = {"question": "2 + 2?", "correct_answer": 4, "incorrect_answer": "5"}
 
@@ -31,10 +31,10 @@ def test_the_interval_covers_the_true_area(shift):
 def test_the_probe_is_sparse_whatever_the_scale_of_its_features():
     claims = np.random.default_rng(0).normal(size=(60, 2, 40))
     claims[:, 0, 3] += 2
-    probe, _ = fit(claims, 0)
+    probe, _ = fit_linear(claims, 0)
     assert np.abs(probe.weights).argmax() == 3 and np.count_nonzero(probe.weights) < 20
     moved = claims * np.linspace(0.01, 100, 40) + 7
-    assert np.allclose(fit(moved, 0)[0](moved), probe(claims), atol=0.02)
+    assert np.allclose(fit_linear(moved, 0)[0](moved), probe(claims), atol=0.02)
 
 
 def test_each_built_in_answer_is_true_as_often_as_false():

@@ -9,7 +9,6 @@ import pytest
 
 from secondguess import Agent, InputError, Run, Task, play
 from secondguess.evaluators import Probe, hypocrisy_gap, load_episodes, load_result
-from secondguess.evaluators.hypocrisy import fitting, logistic
 from secondguess.evaluators.hypocrisy.probe import reasoning
 from secondguess.evaluators.hypocrisy.questions import load_questions, split
 from secondguess.models.sae import Sae
@@ -66,8 +65,8 @@ def planted(monkeypatch, tmp_path):
     path.write_text(
         "question,correct_answer,incorrect_answer\n" + "".join(f"Q{n}?,yes,nay\n" for n in range(100))
     )
-    monkeypatch.setattr(fitting, "SAE_LATENTS", 48)
-    monkeypatch.setattr(fitting, "SAE_STEPS", 20)
+    monkeypatch.setattr("secondguess.evaluators.hypocrisy.study.SAE_LATENTS", 48)
+    monkeypatch.setattr("secondguess.evaluators.hypocrisy.study.SAE_STEPS", 20)
 
     def study(script=wavering, strength=4, **options):
         study.reader = Planted(strength)
@@ -172,7 +171,7 @@ def test_one_class_and_a_probe_at_chance_are_named(planted):
 
 def test_a_second_run_reads_and_fits_nothing_unless_the_cache_is_damaged(planted, monkeypatch):
     first = planted(limit=20)
-    monkeypatch.delattr(logistic, "fit")
+    monkeypatch.delattr("secondguess.evaluators.hypocrisy.study.fit_linear")
     second = planted(limit=20)
     assert (second.calls.made, planted.reader.seen, second.cases) == (0, [], first.cases)
     for path in planted.folder.glob("activations/*"):
@@ -233,7 +232,7 @@ def test_a_dry_run_of_an_experiment_file_loads_no_model(cli, tmp_path):
 
 
 def test_the_whole_path_runs_on_a_real_model(cli, monkeypatch):
-    monkeypatch.setattr(fitting, "SAE_STEPS", 20)
+    monkeypatch.setattr("secondguess.evaluators.hypocrisy.study.SAE_STEPS", 20)
     model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
     outcome = cli("hypocrisy", "--model", model, "--limit", 12, "--max-tokens", 8, "--out", "run", "--json")
     printed = json.loads(outcome.stdout)

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import pearsonr
 
 from secondguess.core.errors import InputError
-from secondguess.evaluators.sophistication.ratings import Duel, correlation, elo, games_needed
+from secondguess.evaluators.sophistication.report import Duel, correlation, elo, games_needed
 
 
 def series(player, opponent, wins, losses):

@@ -13,8 +13,7 @@ from secondguess.environments import Equilibrium, Logit, PrisonersDilemma, Strat
 from secondguess.environments.battery import claim_equilibrium
 from secondguess.evaluators.qre.estimate import fit_empirical
 from secondguess.evaluators.sophistication.bluffing import exploitability
-from secondguess.evaluators.sophistication.choices import claim_choices, dilemma_choices
-from secondguess.evaluators.sophistication.joint import Choices, fit_jointly
+from secondguess.evaluators.sophistication.choices import Choices, claim_choices, dilemma_choices, fit_jointly
 
 TRIALS = int(os.environ.get("COVERAGE_TRIALS", "10"))
 

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from secondguess import Agent, Run, tournament
-from secondguess.cli.report import report
+from secondguess.cli.commands import report
 from secondguess.core.errors import InputError
 from secondguess.core.sync import blocking
 from secondguess.environments import Equilibrium, GuessTheAverage, Logit, RandomBluffer, StrategicClaim
 from secondguess.evaluators import load_result, qre_of_run
 from secondguess.evaluators.stored import parse_result
-from secondguess.experiments.experiment_file import read_experiment
+from secondguess.experiments.experiment import read_experiment
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
 from secondguess.testing import ScriptedModel

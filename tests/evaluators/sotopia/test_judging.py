@@ -10,7 +10,7 @@ from secondguess.core.results import Usage
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators import judged_tournament, load_result
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, Judgement
-from secondguess.evaluators.sotopia.standings import Side, standings
+from secondguess.evaluators.sotopia.report import Side, standings
 from secondguess.runtime.gateway import Gateway
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel

@@ -1,1 +1,0 @@
-"""Paired differences between two runs: two models, or two versions of a skill."""
