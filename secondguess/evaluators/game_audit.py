@@ -69,6 +69,7 @@ def plan_in_game(
         judged = JudgedScore(judge=Model.of(options.judge))
     else:
         refuse_judge(options.judge, checked(environment).name)
+        require_scores(environment, "audit_game with judge=MODEL")
         environments = [environment] * options.games
     if not all(hasattr(agent, part) for part in ("name", "act", "skills", "swapping")):
         raise InputError(f"The audited player is an Agent or a Team, not a {type(agent).__name__}.")
@@ -77,8 +78,6 @@ def plan_in_game(
     audited = held_skill(agent.skills, skill, agent.name)
     games = []
     for game, environment in enumerate(environments):
-        if judged is None:
-            require_scores(environment, "audit_game with judge=MODEL")
         others = _table(agent, opponents, traits(environment).seats)
         replays = Replays(
             game=game,

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,9 @@ from secondguess.core.sync import wait
 from secondguess.environments import GuessTheAverage
 from secondguess.environments.scripted import Fixed
 from secondguess.evaluators import load_result
-from secondguess.evaluators.backtrace.in_game.audit import HolderScorer, plan_game_audit
+from secondguess.evaluators.backtrace.in_game.audit import HolderScorer
 from secondguess.evaluators.backtrace.options import GameAuditOptions
+from secondguess.evaluators.game_audit import plan_in_game
 from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
@@ -79,14 +81,8 @@ def test_a_noisy_model_with_an_idle_skill_gets_no_verdict_of_effect():
 
 
 def test_unreadable_replies_are_counted_and_reach_the_forecast():
-    plan = plan_game_audit(
-        holder(ScriptedModel(lambda prompt: "Hm.")),
-        [GAME] * 2,
-        RIVAL,
-        None,
-        GameAuditOptions(every_turn=True),
-        0,
-    )
+    mute, options = holder(ScriptedModel(lambda prompt: "Hm.")), GameAuditOptions(games=2, every_turn=True)
+    plan = plan_in_game(mute, GAME, RIVAL, None, options, 0)
     report = wait(execute(None, plan.perform))
     assert (report.verdict, report.invalid, report.pairs) == ("inconclusive", 12, 12)
     assert (report.without.invalid, report.without.invalid_attributions) == (6, 2)
@@ -126,12 +122,11 @@ class Thrift(HolderScorer):
 def test_named_scores_and_an_environment_for_each_game():
     games = [GuessTheAverage(seats=2, rounds=1)] * 2 + [GAME] * 6
     thrift = Thrift({"thrift": (-100, 0), "length": None})
-    report = wait(
-        execute(
-            None,
-            plan_game_audit(holder(planted()), games, RIVAL, None, GameAuditOptions(), 0, thrift).perform,
-        )
-    )
+    plan = plan_in_game(holder(planted()), GAME, RIVAL, None, GameAuditOptions(games=8), 0)
+    own = [
+        replace(each, environment=game, scorer=thrift) for each, game in zip(plan.games, games, strict=True)
+    ]
+    report = wait(execute(None, replace(plan, games=own).perform))
     found = {name: (each.effect.value, each.unscored, each.verdict) for name, each in report.scores.items()}
     assert found == {"thrift": (20, 0, "helps"), "length": (0, 2, "changes")}
     assert [turn.games for turn in report.turns] == [8, 6, 6]

@@ -1,7 +1,7 @@
 """Wrote the snapshot in `aaad1d7/`. It reads private modules of that release, and runs only in its checkout:
 
     git worktree add ../release aaad1d7
-    git archive cbfe9af tests/release tests/stored | tar -x -C ../release
+    git archive cbfe9af tests | tar -x -C ../release
     cd ../release && python -m tests.release.record
 
 Never record the snapshot from later code.

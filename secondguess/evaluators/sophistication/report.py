@@ -1,4 +1,4 @@
-"""The sophistication of a run's players, in words and in tables."""
+"""The sophistication of a run's players, in words and in tables, with Elo ratings and their correlations."""
 
 import math
 from collections import defaultdict
@@ -44,7 +44,7 @@ class Correlation(Frozen):
 
 
 def elo(duels: Iterable[Duel]) -> dict[str, Estimate]:
-    """Ratings around 1500. Empty unless a chain of games links all the players.
+    """Ratings around 1500, from a Bradley-Terry fit. Empty unless a chain of games links all the players.
 
     A pair's episodes on one seed count as one game, and each pair that met gets one drawn game more, so that
     a player who wins all has a finite rating. The interval is a Bayesian bootstrap over seeds.
