@@ -11,8 +11,8 @@ demo: .venv/installed-demo
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
 
-# Starts a real Phoenix, a real model server and Chromium, which must be on PATH with chromedriver.
-test-integration: .venv/installed-integration .venv-phoenix/installed
+# Starts a real Phoenix, a real MLflow, a real model server and Chromium, which must be on PATH with chromedriver.
+test-integration: .venv/installed-integration .venv-phoenix/installed .venv-mlflow/installed
 	$(BIN)/pytest -q tests/integration
 
 # Takes about an hour, and wants a quiet machine.
@@ -55,6 +55,11 @@ lint: .venv/installed-dev
 .venv-phoenix/installed: tests/integration/phoenix-requirements.txt
 	$(PYTHON) -m venv .venv-phoenix
 	.venv-phoenix/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+.venv-mlflow/installed: tests/integration/mlflow-requirements.txt
+	$(PYTHON) -m venv .venv-mlflow
+	.venv-mlflow/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@
 
 .venv/installed-bench: .venv/installed-dev

@@ -129,10 +129,16 @@ def report(run: RunFolder) -> None:
 def export(
     run: RunFolder,
     otlp: Annotated[
-        str | None, Option(metavar="URL", help="Send the traces to an OTLP/HTTP collector.")
+        str | None, Option(metavar="URL", help="Send the traces to an OTLP collector.")
     ] = None,
     phoenix: Annotated[
         str | None, Option(metavar="URL", help="Send the traces to Phoenix, with scores as annotations.")
+    ] = None,
+    mlflow: Annotated[
+        str | None, Option(metavar="URL", help="Send the traces to MLflow, with scores as assessments.")
+    ] = None,
+    langfuse: Annotated[
+        str | None, Option(metavar="URL", help="Send the traces to Langfuse, with their scores.")
     ] = None,
     otlp_json: Annotated[Path | None, Option(metavar="FILE", help="Write the traces as OTLP JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the result's rows as CSV.")] = None,
@@ -151,6 +157,8 @@ def export(
         run,
         otlp=otlp,
         phoenix=phoenix,
+        mlflow=mlflow,
+        langfuse=langfuse,
         otlp_json=otlp_json,
         csv=csv,
         sotopia=sotopia,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -29,30 +29,44 @@ def export(
     *,
     otlp: str | None = None,
     phoenix: str | None = None,
+    mlflow: str | None = None,
+    langfuse: str | None = None,
     otlp_json: str | PathLike[str] | None = None,
     csv: str | PathLike[str] | None = None,
     sotopia: str | PathLike[str] | None = None,
     content: bool = False,
     log: Callable[[str], None] = lambda line: None,
 ) -> None:
-    """Send a run's traces and scores to the URL of an `otlp` collector or of `phoenix`, or write them to files.
+    """Send a run's traces and scores to the URL of an `otlp` collector, `phoenix`, `mlflow` or `langfuse`.
 
-    `otlp_json` gets the traces, `csv` the result's rows, and `sotopia` the episodes in SOTOPIA's format. With
-    no destination, the traces go to OTEL_EXPORTER_OTLP_ENDPOINT. `content` puts prompts and replies on the
-    spans. `log` is given a line for each thing done.
+    The file `otlp_json` gets the traces, `csv` the result's rows, and `sotopia` the episodes in SOTOPIA's format.
+    With no destination, the traces go to OTEL_EXPORTER_OTLP_ENDPOINT. `content` puts prompts and replies on
+    the spans. `log` is given a line for each thing done.
     """
     from secondguess.traces import otlp as traces
     from secondguess.traces import settings
-    from secondguess.traces.phoenix import Phoenix, annotations
+    from secondguess.traces.backend import stored_scores
+    from secondguess.traces.langfuse import Langfuse
+    from secondguess.traces.mlflow import MLflow
+    from secondguess.traces.phoenix import Phoenix
 
-    sending = bool(otlp) or not (phoenix or otlp_json or csv or sotopia)
+    chosen = [
+        (kind, url) for kind, url in ((Phoenix, phoenix), (MLflow, mlflow), (Langfuse, langfuse)) if url
+    ]
+    sending = bool(otlp) or not (chosen or otlp_json or csv or sotopia)
     if sending and not (otlp or settings.endpoint()):
         raise InputError(
-            "Say where to export: --otlp URL, --phoenix URL, --otlp-json FILE, --csv FILE or --sotopia FILE."
+            "Say where to export: --otlp URL, --phoenix URL, --mlflow URL, --langfuse URL, --otlp-json FILE,"
+            " --csv FILE or --sotopia FILE."
         )
-    if (sending or phoenix) and settings.disabled():
+    if sending and not (otlp or settings.wanted()):
+        raise InputError(
+            "OTEL_TRACES_EXPORTER rules out the collector. Unset it, or name one with --otlp URL."
+        )
+    if (sending or chosen) and settings.disabled():
         raise InputError("OTEL_SDK_DISABLED is true, so no spans are sent. Unset it to export them.")
-    with Store(Path(run), write=False) as store:
+    with Store(Path(run), write=False) as store, ExitStack() as clients:
+        backends = [clients.enter_context(kind(url)) for kind, url in chosen]
         if csv:
             from secondguess.reports.spreadsheet import write_csv
 
@@ -73,11 +87,14 @@ def export(
             log(f"Wrote {count} spans to {otlp_json}.")
         if sending:
             log(f"Sent {traces.send(traces.stored_spans(store, content=content), otlp)} spans.")
-        if phoenix:
-            with Phoenix(phoenix) as server:
-                count = server.send(traces.stored_spans(store, content=content))
-                log(f"Sent {count} spans to Phoenix. Their scores follow once it has stored them.")
-                log(f"Sent {server.annotate(annotations(store))} scores.")
+            if (events := traces.send_events(traces.stored_spans(store), otlp)) is None:
+                log("The collector takes no logs, so it has the scores only as `evaluate` spans.")
+            elif events:
+                log(f"Sent {events} scores as log events too.")
+        for backend in backends:
+            count = backend.send(traces.stored_spans(store, content=content))
+            log(f"Sent {count} spans to {backend.name}. Their scores follow once it has stored them.")
+            log(f"Sent {backend.send_scores(stored_scores(store))} scores.")
 
 
 def _with_own_scores(

@@ -2,8 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,13 +11,13 @@ from secondguess.core.errors import CallFailed, InputError, SecondguessError, Un
 from secondguess.core.records import Episode
 from secondguess.core.results import Result
 from secondguess.core.scorer import Scores, records_of
+from secondguess.core.values import fingerprint
 from secondguess.models.failures import PromptTooLong
 from secondguess.runner.loop import Setup, play_episode
 from secondguess.runner.progress import Progress
 from secondguess.runtime.budget import Ledger
 from secondguess.runtime.gateway import Gateway
 from secondguess.runtime.scope import Scope
-from secondguess.traces import conventions
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -52,6 +52,17 @@ class Session:
     def scope(self) -> Scope:
         return Scope(self.gateway, self.ledger, ())
 
+    @contextmanager
+    def trace(self, name: str, *steps: object, about: Episode | None = None) -> Iterator[Scope]:
+        """A scope at `steps` for calls outside any episode. Their trace is stored, and links to `about`."""
+        scope, links = self.scope().at(*steps), [about.spans[0].id] if about else []
+        with scope.span(
+            f"invoke_workflow {name}", "invoke_workflow", {"gen_ai.workflow.name": name}, links
+        ) as inner:
+            yield inner
+        id = fingerprint(name, scope.address, sorted(scope.trail.calls))
+        self.gateway.store.add_trace(self._command, id, scope.trail.spans)
+
     async def play(self, setup: Setup) -> Episode:
         """Play an episode, store it, and apply its scorers."""
         if setup.varies and (stored := self.gateway.store.episode(setup.varies.id)):
@@ -59,6 +70,7 @@ class Session:
             setup = replace(setup, varies=stored)
         episode = await play_episode(setup, self.scope())
         self.gateway.store.add_episode(self._command, episode)
+        self.gateway.live.played(episode)
         for scorer in setup.scorers:
             scores = scorer(episode)
             self.score(episode, await scores if inspect.isawaitable(scores) else scores)
@@ -76,9 +88,8 @@ class Session:
         """Put scores on an episode's spans: named numbers on its own, or with (turn, seat) on a decision's."""
         records = records_of(scores, episode.path(*steps))
         self.gateway.store.add_scores(self._command, episode.id, records)
-        if self.gateway.live.listening:
-            for score in records:
-                self.gateway.live.send(conventions.evaluation(episode.span_at(score.path), score))
+        for score in records:
+            self.gateway.live.score(episode, score)
 
     async def each(
         self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1

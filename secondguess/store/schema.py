@@ -31,6 +31,13 @@ TO_FORMAT_2 = (
     "PRAGMA user_version = 2",
 )
 
+# Made with its first row. A file without it has no trace outside its episodes.
+TRACES = """
+CREATE TABLE IF NOT EXISTS traces (
+    id TEXT NOT NULL, command INTEGER NOT NULL, spans BLOB NOT NULL, UNIQUE (id, command)
+)
+"""
+
 
 def result_name(kind: str, taken: Iterable[str]) -> str:
     """`audit-1`, `audit-2` and so on. A result keeps its name for good."""

@@ -19,9 +19,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from secondguess.core.errors import InputError, Unfinished, unknown
-from secondguess.core.records import Call, Episode, Score
+from secondguess.core.records import Call, Episode, Score, Span
 from secondguess.core.results import Result
-from secondguess.store.schema import APPLICATION, FORMAT, FORMAT_1, TO_FORMAT_2, result_name
+from secondguess.store.schema import APPLICATION, FORMAT, FORMAT_1, TO_FORMAT_2, TRACES, result_name
 
 FILE = "run.sqlite"
 
@@ -37,6 +37,7 @@ _BESIDE_EPISODES = {"inputs", "interventions", "parent"}
 _SHORT = 120
 """JSON up to this length is stored in its place, where it takes little more room than a reference."""
 _SCORES = TypeAdapter(list[Score])
+_SPANS = TypeAdapter(list[Span])
 _CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 # Damage can change a column's type as well as its bytes.
@@ -285,6 +286,22 @@ class Store:
             self._db.execute(
                 "INSERT OR IGNORE INTO played (command, episode) VALUES (?, ?)", (command, episode.id)
             )
+
+    def add_trace(self, command: int, id: str, spans: list[Span]) -> None:
+        """Spans outside any episode. Like an episode, a trace that was made before keeps its first record."""
+        with self._errors(), self._db:
+            self._db.execute(TRACES)
+            first = self._db.execute("SELECT spans FROM traces WHERE id = ?", (id,)).fetchone()
+            record = first[0] if first else _pack(_SPANS.dump_json(spans).decode())
+            self._db.execute("INSERT OR IGNORE INTO traces VALUES (?, ?, ?)", (id, command, record))
+
+    def traces(self) -> list[list[Span]]:
+        """The traces of `command` that are no episode's."""
+        with self._errors():
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'traces'").fetchone():
+                return []
+            rows = self._db.execute("SELECT spans FROM traces WHERE command = ? ORDER BY id", (self.command,))
+            return [_SPANS.validate_json(_unpack(record)) for (record,) in rows]
 
     def add_scores(self, command: int, episode: str, scores: Sequence[Score]) -> None:
         self.replace_scores(command, {episode: scores}, ())

@@ -1,20 +1,23 @@
-"""An OTLP collector as the standard OTEL_* variables describe it, and our own provider that sends to it."""
+"""Our own providers, which send live spans and log events to the collector of the OTEL_* variables."""
 
 import logging
-import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
-from urllib.parse import SplitResult, urlsplit
+from typing import Any
 
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from secondguess.core.errors import InputError
 from secondguess.traces import settings
+from secondguess.traces.exporter import Exporter, resource
+from secondguess.traces.settings import Signal
 
 _LAST_WAIT = 2.0
+_QUEUE = 32_768
 
 log = logging.getLogger("secondguess")
 
@@ -22,100 +25,100 @@ _failing: set[str] = set()
 """Endpoints that failed when last tried. It outlives a command, since each `decide` is one."""
 
 
-def resource() -> Resource:
-    """The service, as the standard variables name it, or else `secondguess`."""
-    named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
-        "OTEL_RESOURCE_ATTRIBUTES", ""
-    )
-    return Resource.create({} if named else {"service.name": "secondguess"})
+class ParentsFirst(SpanProcessor):
+    """Holds a span back until its parent has been passed on, so that a killed run leaves no orphan."""
 
+    def __init__(self, then: SpanProcessor) -> None:
+        self._then = then
+        self._lock = threading.Lock()
+        self._held: defaultdict[int, dict[int, ReadableSpan | None]] = defaultdict(dict)
+        """Each trace's spans in order of opening. One that is still open is None."""
 
-def address(url: str, example: str) -> SplitResult:
-    """The parts of a web address. The error leaves it out, since it may hold a password."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts
-    except ValueError:
-        pass
-    raise InputError(f"An endpoint is an address that starts with http:// or https://, as in {example}.")
+    def on_start(self, span: Span, parent_context: Any = None) -> None:
+        with self._lock:
+            self._held[span.context.trace_id][span.context.span_id] = None
 
-
-class Exporter(SpanExporter):
-    """The SDK's exporter, without its log line for each retry. A failure is a result, never an exception."""
-
-    def __init__(self, url: str) -> None:
-        settings.require_protocol()
-        self.host = address(url, "http://localhost:4318").hostname
-        try:
-            self._otlp: SpanExporter = OTLPSpanExporter(endpoint=url)
-        except Exception as error:
-            raise InputError(f"An OTEL_EXPORTER_OTLP_* variable cannot be used: {error}") from None
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        thread = threading.get_ident()
-
-        def others_only(record: logging.LogRecord) -> bool:
-            return record.thread != thread
-
-        noisy = [
-            logging.getLogger(name)
-            for name in list(logging.root.manager.loggerDict)
-            if name.startswith("opentelemetry.exporter")
-        ]
-        for logger in noisy:
-            logger.addFilter(others_only)
-        try:
-            return self._otlp.export(spans)
-        except Exception:
-            return SpanExportResult.FAILURE
-        finally:
-            for logger in noisy:
-                logger.removeFilter(others_only)
+    def on_end(self, span: ReadableSpan) -> None:
+        with self._lock:
+            held = self._held[span.context.trace_id]
+            held[span.context.span_id] = span
+            if span.parent and span.parent.span_id in held:
+                return
+            for id, ended in list(held.items()):
+                if ended and not (ended.parent and ended.parent.span_id in held):
+                    del held[id]
+                    self._then.on_end(ended)
+            if not held:
+                del self._held[span.context.trace_id]
 
     def shutdown(self) -> None:
-        self._otlp.shutdown()
+        self._then.shutdown()
 
 
-class Collector(Exporter):
-    """Sends in the background. When the collector is down it warns once, and never holds up the run."""
+class _Outlet:
+    """What a batch processor exports to. When the collector fails it warns once."""
 
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
-        self._url = url
+    def __init__(self, url: str, signal: Signal, key: str) -> None:
+        self._exporter, self._key = Exporter(url, signal), key
         self._stopped = threading.Lock()
-        self._complete = True
-        self.provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
-        self.provider.add_span_processor(
-            BatchSpanProcessor(self, max_queue_size=32_768, schedule_delay_millis=500)
-        )
+        self.complete = True
 
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        outcome = super().export(spans)
-        if outcome is not SpanExportResult.SUCCESS:
-            self._fail()
-        elif self._complete:
-            _failing.discard(self._url)
-        return outcome
+    def export(self, batch: Sequence[Any]) -> None:
+        exporter = self._exporter
+        # Most trace backends take no logs, and the `evaluate` spans carry the same events.
+        if exporter.signal == "logs" and exporter.unsupported:
+            return
+        if (fault := exporter.send(batch)) is None:
+            if self.complete and exporter.signal == "traces":
+                _failing.discard(self._key)
+        elif not (exporter.signal == "logs" and exporter.unsupported):
+            self.fail(fault)
 
-    def _fail(self) -> None:
-        if self._complete:
-            self._complete = False
-            _warn(self._url, f"The OTLP collector at {self.host} did not take every span.")
+    def fail(self, fault: str) -> None:
+        if self.complete:
+            self.complete = False
+            _warn(self._key, f"The OTLP collector at {self._exporter.host} {fault}.")
 
-    def shutdown(self) -> None:
+    def shutdown(self, timeout_millis: float = 0) -> None:
         if self._stopped.acquire(blocking=False):
-            super().shutdown()
+            self._exporter.shutdown()
+
+
+class Collector:
+    """Sends in the background, and never holds up the run."""
+
+    def __init__(self, url: str) -> None:
+        self._url, service = url, resource()
+        spans: Any = _Outlet(url, "traces", url)
+        events: Any = None
+        if settings.wanted("logs") and (logs_url := settings.endpoint("logs")):
+            events = _Outlet(logs_url, "logs", url)
+        self._outlets = [outlet for outlet in (spans, events) if outlet]
+        self.provider = TracerProvider(resource=service, shutdown_on_exit=False)
+        self.provider.add_span_processor(
+            ParentsFirst(BatchSpanProcessor(spans, max_queue_size=_QUEUE, schedule_delay_millis=500))
+        )
+        self.logs = LoggerProvider(resource=service, shutdown_on_exit=False)
+        if events:
+            self.logs.add_log_record_processor(BatchLogRecordProcessor(events, max_queue_size=_QUEUE))
 
     def close(self) -> None:
         """Send what is left. Only a collector that is not known to be failing is waited for."""
-        last = threading.Thread(target=self.provider.shutdown, daemon=True)
+        spans_sent = threading.Event()
+
+        def flush() -> None:
+            self.provider.shutdown()
+            spans_sent.set()
+            self.logs.shutdown()
+
+        last = threading.Thread(target=flush, daemon=True)
 
         def give_up() -> None:
             last.join(_LAST_WAIT)
             if last.is_alive():
-                self._fail()
-                self.shutdown()
+                self._outlets[0].fail(f"did not take every {'log event' if spans_sent.is_set() else 'span'}")
+                for outlet in self._outlets:
+                    outlet.shutdown()
 
         last.start()
         if self._url in _failing:

@@ -9,11 +9,11 @@ from secondguess.traces import conventions
 from secondguess.traces.conventions import INPUT, OPERATION, OUTPUT
 
 
-def with_content(episode: Episode, store: Store) -> list[Span]:
+def with_content(spans: list[Span], store: Store, episode: Episode | None = None) -> list[Span]:
     """A call shows its messages. A span around calls shows what was first asked in it, and how it ended."""
     children: defaultdict[str | None, list[Span]] = defaultdict(list)
     texts: dict[str, Attributes] = {}
-    for span in reversed(episode.spans):
+    for span in reversed(spans):
         inside = [child for child in reversed(children[span.span_id]) if texts[child.span_id]]
         members = [child for child in inside if child.attributes[OPERATION] == "invoke_agent"]
         key = span.attributes.get(conventions.CALL)
@@ -27,11 +27,11 @@ def with_content(episode: Episode, store: Store) -> list[Span]:
             text = {INPUT: texts[inside[0].span_id][INPUT], OUTPUT: texts[inside[-1].span_id][OUTPUT]}
         if members:
             text[INPUT] = texts[members[0].span_id][INPUT]
-        if span is episode.spans[0]:
+        if episode and span is spans[0]:
             text[OUTPUT] = _outcome(episode)
         texts[span.span_id] = text
         children[span.parent_id].append(span)
-    return [s.model_copy(update={"attributes": s.attributes | texts[s.span_id]}) for s in episode.spans]
+    return [s.model_copy(update={"attributes": s.attributes | texts[s.span_id]}) for s in spans]
 
 
 def _outcome(episode: Episode) -> str:

@@ -1,6 +1,11 @@
 """How our records are spelt in OpenTelemetry's GenAI conventions, and in OpenInference's for Phoenix."""
 
-from secondguess.core.records import Attributes, Call, Message, Score, Span
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from secondguess.core.records import Attributes, Call, Message, Score, Span, SpanId
 from secondguess.core.values import as_json, fingerprint
 
 OPERATION = "gen_ai.operation.name"
@@ -9,6 +14,15 @@ INPUT, OUTPUT = "input.value", "output.value"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 
 _KINDS = {"invoke_agent": "AGENT", "chat": "LLM", "execute_tool": "TOOL", "evaluate": "EVALUATOR"}
+_SETTINGS = {
+    **{
+        name: (name, float)
+        for name in ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
+    },
+    **dict.fromkeys(
+        ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict"), ("max_tokens", int)
+    ),
+}
 
 
 def operation(name: str) -> Attributes:
@@ -18,6 +32,28 @@ def operation(name: str) -> Attributes:
 def agent(span: Span) -> str | None:
     """The agent whose turn a span is."""
     return str(span.attributes.get("gen_ai.agent.name", "")) or None
+
+
+def request(settings: Mapping[str, Any]) -> Attributes:
+    """Those of a request's settings that the conventions name. No other is sent, so no credential can be."""
+    found: Attributes = {}
+    for name, value in settings.items():
+        if name in _SETTINGS and isinstance(value, int | float):
+            standard, kind = _SETTINGS[name]
+            found[f"gen_ai.request.{standard}"] = kind(value)
+        elif name in ("stop", "stop_sequences") and value and isinstance(value, str | list | tuple):
+            found["gen_ai.request.stop_sequences"] = [value] if isinstance(value, str) else [*map(str, value)]
+    return found
+
+
+def server(url: str) -> Attributes:
+    with suppress(ValueError):
+        if host := (parts := urlsplit(url)).hostname:
+            return {
+                "server.address": host,
+                "server.port": parts.port or (80 if parts.scheme == "http" else 443),
+            }
+    return {}
 
 
 def content(call: Call) -> Attributes:
@@ -58,7 +94,7 @@ def _message(message: Message) -> Message:
     return {"role": message["role"], "parts": parts}
 
 
-def evaluation(judged: Span, score: Score) -> Span:
+def evaluation(judged: SpanId, time: int, score: Score) -> Span:
     """The span that carries a score: a child of the judged span that also links to it.
 
     Its id follows from the two, so exporting again duplicates nothing.
@@ -77,10 +113,10 @@ def evaluation(judged: Span, score: Score) -> Span:
         parent_id=judged.span_id,
         name=f"evaluate {score.name}",
         path=score.path,
-        start=judged.end,
-        end=judged.end,
+        start=time,
+        end=time,
         attributes=operation("evaluate") | result | {OUTPUT: shown},
-        links=[judged.id],
+        links=[judged],
     )
 
 

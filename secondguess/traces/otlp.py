@@ -8,47 +8,86 @@ from typing import Any, TextIO, TypeVar
 
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.logs import ReadableLogRecord
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status, StatusCode
 
 from secondguess.core.errors import Unfinished
-from secondguess.core.records import Span
+from secondguess.core.records import Span, SpanId
 from secondguess.store.sqlite import Store
 from secondguess.traces import conventions, settings
-from secondguess.traces.collector import Exporter, address, resource
 from secondguess.traces.content import with_content
-from secondguess.traces.live import SCOPE, span_context, span_kind
+from secondguess.traces.exporter import Exporter, address, resource
+from secondguess.traces.live import SCOPE, log_event, span_context, span_kind
 
 T = TypeVar("T")
 
 _BATCH = 512
+_BATCH_BYTES = 3_000_000
+"""A gRPC server takes 4 MB in a request by default."""
 
 
 def stored_spans(store: Store, *, content: bool = False) -> Iterator[Span]:
-    """Every span of the latest command, with an `evaluate` span for each score."""
+    """Every span of the latest command, each after its parent, with an `evaluate` span for each score."""
     for episode, scores in store.episodes():
-        yield from with_content(episode, store) if content else episode.spans
+        yield from _rooted(with_content(episode.spans, store, episode) if content else episode.spans)
         for score in scores:
-            yield conventions.evaluation(episode.span_at(score.path), score)
+            judged = episode.span_at(score.path)
+            yield conventions.evaluation(judged.id, judged.end, score)
+    for spans in store.traces():
+        yield from _rooted(with_content(spans, store) if content else spans)
+
+
+def _rooted(spans: list[Span]) -> list[Span]:
+    """The application's span around a trace of ours is not in the run, so it is linked to and not the parent."""
+    root, *others = spans
+    if root.parent_id:
+        caller = SpanId(trace_id=root.trace_id, span_id=root.parent_id)
+        root = root.model_copy(update={"parent_id": None, "links": [*root.links, caller]})
+    return [root, *others]
 
 
 def send(spans: Iterable[Span], url: str | None = None) -> int:
-    """Send spans to an OTLP/HTTP collector, by default the one of the OTEL_* variables. Returns how many."""
-    if url:
-        parts = address(url, "http://localhost:4318")
-        base = parts.path.rstrip("/").removesuffix(settings.TRACES_PATH)
-        url = parts._replace(path=base + settings.TRACES_PATH).geturl()
-    exporter, count = Exporter(url or settings.endpoint() or ""), 0
+    """Send spans to a collector, by default the one of the OTEL_* variables. Returns how many."""
+    exporter = Exporter(_endpoint(url, "traces") or "")
+    return _deliver(exporter, map(_readables, span_batches(spans)))
+
+
+def send_events(spans: Iterable[Span], url: str | None = None) -> int | None:
+    """Send the log event of each `evaluate` span. Returns how many, or None if the collector takes no logs."""
+    if not settings.wanted("logs") or not (endpoint := _endpoint(url, "logs")):
+        return 0
+    exporter, service, scope = Exporter(endpoint, "logs"), resource(), InstrumentationScope(SCOPE)
+    events = (log_event(span) for span in spans if span.attributes[conventions.OPERATION] == "evaluate")
     try:
-        for batch in batches(spans):
-            if exporter.export(_readables(batch)) is not SpanExportResult.SUCCESS:
-                raise Unfinished(
-                    f"The collector at {exporter.host} did not take the spans, after {count}."
-                    " Check that it runs, its HTTP port, and any key in OTEL_EXPORTER_OTLP_HEADERS."
+        return _deliver(exporter, batches(ReadableLogRecord(event, service, scope) for event in events))
+    except Unfinished:
+        if exporter.unsupported:
+            return None
+        raise
+
+
+def _endpoint(url: str | None, signal: settings.Signal) -> str | None:
+    if not url or settings.grpc(signal):
+        return url or settings.endpoint(signal)
+    parts = address(url, "http://localhost:4318")
+    base = parts.path.rstrip("/").removesuffix(settings.TRACES_PATH)
+    return parts._replace(path=f"{base}/v1/{signal}").geturl()
+
+
+def _deliver(exporter: Exporter, batched: Iterable[list[Any]]) -> int:
+    count = 0
+    try:
+        for batch in batched:
+            if fault := exporter.send(batch):
+                advice = (
+                    "Check that it runs, its port and protocol, and any key in OTEL_EXPORTER_OTLP_HEADERS."
+                    if exporter.signal == "traces"
+                    else "It has the spans. To send it no logs, set OTEL_LOGS_EXPORTER=none."
                 )
+                raise Unfinished(f"The collector at {exporter.host} {fault}, after {count}. {advice}")
             count += len(batch)
     finally:
         exporter.shutdown()
@@ -77,9 +116,24 @@ def _hex_ids(node: Any) -> Any:
     }
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = _BATCH) -> Iterator[list[T]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, _BATCH)):
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def span_batches(spans: Iterable[Span]) -> Iterator[list[Span]]:
+    """Batches that stay small enough for one request when the spans hold prompts."""
+    batch: list[Span] = []
+    size = 0
+    for span in spans:
+        own = len(json.dumps(span.attributes))
+        if batch and (len(batch) == _BATCH or size + own > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(span)
+        size += own
+    if batch:
         yield batch
 
 

@@ -32,7 +32,7 @@ from secondguess.evaluators import load_episodes, load_result
 from secondguess.runner.execute import execute
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
-from secondguess.traces.phoenix import annotations
+from secondguess.traces.backend import stored_scores
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"
 MINE = """
@@ -106,7 +106,7 @@ def test_the_scores_are_in_every_export_beside_the_runs_own():
     rows = list(csv.DictReader(Path("rows.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert [float(row["scores.repeat"]) for row in rows] == [int(row["repeat"]) + 0.5 for row in rows]
     with Store(Path("audit"), write=False) as store:
-        names = [each["name"] for each in annotations(store)]
+        names = [each.score.name for each in stored_scores(store)]
     assert names.count("repeat") == count == len(rows) and "accuracy" in names
 
 

@@ -29,7 +29,9 @@ def serving(command, health, folder, settings=None):
     """Runs `command` from when the address `health` answers."""
     if not command[0].exists():
         pytest.fail(f"{command[0]} is missing. Run `make test-integration`.")
-    inherited = {name: v for name, v in os.environ.items() if not name.startswith(("PHOENIX_", "OTEL_"))}
+    inherited = {
+        name: v for name, v in os.environ.items() if not name.startswith(("PHOENIX_", "MLFLOW_", "OTEL_"))
+    }
     log = folder / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(

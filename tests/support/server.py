@@ -99,7 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         response = self.server.respond(Received(self.path, self.headers, data))
         if not response.status:
             return
-        body = b"" if response.body is None else json.dumps(response.body).encode()
+        body = b"" if response.body is None else response.body
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(response.status)
         own = {"Content-Type": "application/json", "Content-Length": str(len(body))}
         for name, value in (own | response.headers).items():

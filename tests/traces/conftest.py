@@ -9,7 +9,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 @pytest.fixture(autouse=True)
 def no_settings(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("OTEL_", "PHOENIX_"))]:
+    for name in [
+        name for name in os.environ if name.startswith(("OTEL_", "PHOENIX_", "MLFLOW_", "LANGFUSE_"))
+    ]:
         monkeypatch.delenv(name)
     monkeypatch.setattr("secondguess.traces.collector._failing", set())
 

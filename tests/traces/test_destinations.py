@@ -46,7 +46,6 @@ def test_the_standard_variables_give_endpoint_headers_and_service(cli, run, monk
     ("name", "value", "warnings"),
     [
         ("OTEL_SDK_DISABLED", "TRUE", 0),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", 1),
         ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json", 1),
     ],
 )
@@ -100,7 +99,7 @@ def test_phoenix_gets_scores_once_it_has_their_spans_and_only_its_own_key(cli, r
     ],
 )
 def test_a_failed_export_to_phoenix_names_its_cause(cli, run, monkeypatch, script, status, cause):
-    monkeypatch.setattr("secondguess.traces.phoenix._PATIENCE", 0)
+    monkeypatch.setattr("secondguess.traces.backend._PATIENCE", 0)
     with Server(*script) as phoenix:
         outcome = cli("export", run, "--phoenix", phoenix.origin)
     assert (outcome.status, cause in outcome.stderr) == (status, True)
