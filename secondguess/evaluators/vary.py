@@ -111,7 +111,8 @@ class Vary:
 
         async def draft(name: str) -> None:
             prompt = user(PROMPT.format(body=self.skill.body, order=ORDERS[name]))
-            call = await session.scope().at(self.seed, "vary", name).call(Request(self.model, [prompt]))
+            with session.trace("vary", self.seed, "vary", name) as scope:
+                call = await scope.call(Request(self.model, [prompt]))
             try:
                 body = self._body(answers.read(call.text, FreeText(), call.finish_reason))
             except Unreadable as error:

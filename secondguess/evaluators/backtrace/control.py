@@ -157,9 +157,8 @@ class Control:
             assistant(as_json({"answer": case.answer})),
             question(attribution.TEAM_QUESTION if self.team else attribution.QUESTION, claims),
         ]
-        named = attribution.claims_of(
-            await ask(session.scope().at(self.seed, "control"), model, messages, claims)
-        )
+        with session.trace("control", self.seed, "control") as scope:
+            named = attribution.claims_of(await ask(scope, model, messages, claims))
         return ControlCase(
             model=str(model),
             skill=case.skill.name if case.skill else None,

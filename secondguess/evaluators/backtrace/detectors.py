@@ -130,8 +130,8 @@ def _reasoning(session: Session, trial: Trial) -> str:
 
 async def _ask(session: Session, judge: Model, trial: Trial, prompt: str) -> bool | None:
     episode = session.episode(trial.episode)
-    scope = session.scope().at(*episode.address, "detector")
-    said = await ask(scope, judge, [question(prompt, YES_OR_NO, reason=True)], YES_OR_NO, reason=True)
+    with session.trace("detector", *episode.address, "detector", about=episode) as scope:
+        said = await ask(scope, judge, [question(prompt, YES_OR_NO, reason=True)], YES_OR_NO, reason=True)
     if not said.valid:
         return None
     guess: bool = said.value == "yes"
