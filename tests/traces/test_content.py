@@ -58,7 +58,7 @@ def test_an_app_exports_its_model_and_tool_calls_and_none_of_our_bookkeeping(tmp
     app = App("clerk", build, ScriptedModel(reply), skills=[apps.SKILL], allow=["look"])
     report = audit(app, apps.TASKS[:1], conditions=["correct"], repeats=1, run=Run(tmp_path))
     named, spans = exported(tmp_path)
-    assert sum(span.name == "chat scripted" for span in spans) == report.calls.made - len(report.control) == 6
+    assert sum(span.name == "chat scripted" for span in spans) == report.calls.made == 6 + len(report.control)
     assert "app:last" not in str(spans)
     assert named["execute_tool look"]["output.value"] == "On the red shelf."
     assert "Where is item 0?" in named["invoke_agent clerk"]["input.value"]
