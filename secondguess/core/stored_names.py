@@ -23,9 +23,9 @@ EPISODE_ID_FIELDS = STORED_FIELDS["Episode"][:13]
 """An episode's id hashes the fields of format 1, and none that was added later."""
 
 MOVED_MODULES = {
-    "secondguess.core.records": "secondguess.core.records",
-    "secondguess.core.observation": "secondguess.core.observation",
-    "secondguess.experiments.experiment": "secondguess.experiments.experiment",
+    "secondguess.traces.records": "secondguess.core.records",
+    "secondguess.core.planner": "secondguess.core.observation",
+    "secondguess.evaluators.experiment": "secondguess.experiments.experiment",
     "secondguess.evaluators.backtrace.rubric": "secondguess.core.check",
 }
 """A stored tool result names the module of each class in it. This says where such classes are now."""
