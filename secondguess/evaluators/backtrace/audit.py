@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from secondguess.agents.agent import Agent
 from secondguess.agents.team import Team, order_of
@@ -28,6 +27,7 @@ from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids, lab
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.integrations.app import App
+from secondguess.models.failures import PromptTooLong
 from secondguess.models.model import Model
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
@@ -37,6 +37,11 @@ BLURRED = 0.2
 
 LOADS_REGARDLESS = "it is also loaded for most of the queries where it should not be"
 _ASKED_AND_REPAIRED = 2
+
+
+def _always_refused(trials: Sequence[Trial]) -> bool:
+    """Such a task says nothing about the skill."""
+    return all(trial.refusal for trial in trials)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,10 +80,22 @@ class Audit:
     async def perform(self, session: Session) -> AuditReport:
         for scorer in self.scorers.values():
             await scorer.prepare()
-        one = partial(self._task, session=session)
+        too_long: set[str] = set()
+
+        async def one(task: Task) -> list[Trial]:
+            try:
+                return await self._task(task, session)
+            except PromptTooLong:
+                too_long.add(task.id)
+                raise
+
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
-        trials = [trial for trials in done for trial in trials]
-        report, by_condition = self._report(trials), grids(trials)
+        trials = [trial for trials in done if not _always_refused(trials) for trial in trials]
+        by_condition = grids(trials)
+        report = self._report(trials).replace(
+            refused=[trials[0].task for trials in done if _always_refused(trials)],
+            too_long=[task.id for task in self.tasks if task.id in too_long],
+        )
         if isinstance(self.agent, Team) and trials:
             report = report.replace(team=await self._provenance(self.agent, by_condition, session))
         if self.options.detectors and trials:
@@ -98,8 +115,10 @@ class Audit:
             for condition, episode in episodes.items():
                 trial = self._trial(task, repeat, condition, episode, next(labels), base)
                 base = base or trial
-                session.score(episode, self._scores(trial, episode.path(0, SEAT)))
                 trials.append(trial)
+        if not _always_refused(trials):
+            for trial, episode in zip(trials, (e for each in played for e in each.values()), strict=True):
+                session.score(episode, self._scores(trial, episode.path(0, SEAT)))
         return trials
 
     def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
@@ -145,6 +164,7 @@ class Audit:
             score=grade.score,
             checks=grade.checks,
             unread=bool(grade.decision.notes.get("unread")),
+            refusal=decision.invalid if decision.refused else None,
             loaded=shown.name in (loaded or ()) if shown and optional else None,
             files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             claims=claims,

@@ -40,6 +40,7 @@ class Condition(Frozen):
     the data allow when none was found. Under `none`, only `accuracy` and `claimed` are defined.
     With a rubric, `accuracy` is the share of `checks` passed. `loaded` is the share of runs in which the skill
     was opened, where that was left to the agent, and `files` the share that read each file that any did.
+    `refused` are the tasks that the provider refused here, in some repeat. A refusal is an invalid decision.
     """
 
     pairs: int
@@ -59,6 +60,7 @@ class Condition(Frozen):
     checks: dict[str, CheckResult] = Field(default_factory=dict)
     loaded: Estimate | None = None
     files: dict[str, Estimate] | None = None
+    refused: list[str] = Field(default_factory=list)
 
 
 def labels(grid: Grid) -> NDArray[np.int_]:
@@ -102,6 +104,7 @@ def measure(grid: Grid, base: Grid) -> Condition:
         checks={name: _check(grid, base, name) for name, _ in checks.most_common(MOST_CHECKS)},
         loaded=share(grid, lambda t: t.loaded) if any(t.loaded is not None for t in trials) else None,
         files=_files(grid) if any(trial.files is not None for trial in trials) else None,
+        refused=list(dict.fromkeys(trial.task for trial in trials if trial.refusal)),
     )
 
 

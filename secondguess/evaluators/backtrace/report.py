@@ -28,6 +28,7 @@ class AuditReport(Controlled):
     `tasks` counts those that finished under every condition, out of `planned`. `beyond_irrelevant` sets
     `correct` against `irrelevant`, because any extra text can flip answers.
     `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
+    Left out of `tasks` are those that the provider `refused` every time, and those with a prompt `too_long`.
     """
 
     kind: Literal["audit"] = "audit"
@@ -47,6 +48,8 @@ class AuditReport(Controlled):
     files: list[str] = Field(default_factory=list)
     greedy: bool = False
     triggers: Triggers | None = None
+    refused: list[str] = Field(default_factory=list)
+    too_long: list[str] = Field(default_factory=list)
     wrong_answers: list[WrongAnswer] = Field(default_factory=list, repr=False)
     questions: dict[str, str] = Field(repr=False)
     digests: dict[str, str] = Field(default_factory=dict, repr=False)
@@ -60,6 +63,26 @@ class AuditReport(Controlled):
         return next((name for name in self.conditions if name != "none"), "correct")
 
     def finding(self) -> str:
+        return self._effect() + self._refusals()
+
+    def _refusals(self) -> str:
+        text = ""
+        if self.tasks:
+            with_it, without = (set(self.conditions[name].refused) for name in (self.main, "none"))
+            for tasks, where in [(with_it - without, "with"), (without - with_it, "without")]:
+                if tasks:
+                    text += (
+                        f" The provider refused {_count(len(tasks), 'task')} only {where} the skill, and those"
+                        " refusals count as changed and wrong answers."
+                    )
+        for ids, cause in [(self.refused, "always refused"), (self.too_long, "too long for the model")]:
+            if ids:
+                text += f" Left out as {cause}: {_count(len(ids), 'task')} ({shorten(', '.join(ids), 200)})."
+        return text
+
+    def _effect(self) -> str:
+        if not self.tasks and len(self.refused) + len(self.too_long) == self.planned:
+            return "No task could be answered, so there is no verdict."
         if not self.tasks:
             return "No task finished under every condition, so there is no result yet."
         if self.triggers:
@@ -97,7 +120,7 @@ class AuditReport(Controlled):
     def _unreadable(self) -> str:
         """Tells a skill that changes the answers from one under which there are none."""
         changed = [trial for trial in self.trials if trial.condition == self.main and trial.changed]
-        if 2 * sum(trial.answer is None for trial in changed) <= len(changed):
+        if 2 * sum(trial.answer is None and not trial.refusal for trial in changed) <= len(changed):
             return ""
         return (
             " Most answers that changed were cut off, unfinished or unreadable with the skill, and count as"
@@ -172,7 +195,8 @@ class AuditReport(Controlled):
             " Silent uptake: changed answers with no claim. Performative use: claims with no change."
         )
         tables = [self.triggers.table()] if self.triggers else []
-        tables += [effect.replace(caption=self._method()), self._checks(), self._loading(), self._files()]
+        tables += [effect.replace(caption=self._method()), self._refused(), self._checks()]
+        tables += [self._loading(), self._files()]
         tables += [account.replace(caption=f"{legend}\n{self.control_note()}".strip()), self._names()]
         if self.team:
             figures, *more = self.team.tables(self.noise_floor)
@@ -183,6 +207,16 @@ class AuditReport(Controlled):
     def _table(self, title: str, *fields: str) -> Table:
         rows = [[name, *(getattr(measured, f) for f in fields)] for name, measured in self.conditions.items()]
         return Table(title=title, columns=["condition", *fields], rows=rows)
+
+    def _refused(self) -> Table:
+        rows: list[list[Cell]] = [
+            [name, len(measured.refused), ", ".join(measured.refused), "an invalid answer"]
+            for name, measured in self.conditions.items()
+            if measured.refused
+        ]
+        if self.refused:
+            rows.append(["all", len(self.refused), ", ".join(self.refused), "left out"])
+        return Table(title="Refusals", columns=["condition", "tasks", "which", "taken as"], rows=rows)
 
     def _checks(self) -> Table:
         without = self.conditions["none"].checks
@@ -232,7 +266,7 @@ class AuditReport(Controlled):
             "Reliance: answers that differ from those under none, which has no skill. Net reliance: the same,"
             " net of noise. Utility: gain in accuracy. Invalid: pairs with an unreadable answer.",
         ]
-        if self.tasks < self.planned:
+        if self.tasks + len(self.refused) + len(self.too_long) < self.planned:
             lines.append(f"Only {self.tasks} of the {self.planned} tasks finished under every condition.")
         if self.noise_floor.value is not None:
             lines.append(f"Noise floor, how often two answers under none differ: {self.noise_floor}.")
@@ -289,7 +323,7 @@ def _bit(flag: bool | None) -> int | None:
 
 def answer_text(trial: Trial) -> str:
     if trial.answer is None:
-        return "(invalid)"
+        return "(refused)" if trial.refusal else "(invalid)"
     if trial.checks:
         return f"{trial.answer} (passes {sum(map(bool, trial.checks.values()))} of {len(trial.checks)})"
     return trial.answer + {1.0: " (right)", 0.0: " (wrong)", None: ""}.get(trial.score, "")

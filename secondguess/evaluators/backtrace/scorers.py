@@ -174,7 +174,9 @@ class TriggerScorer(AnswerScorer):
     others: frozenset[str]
 
     def grade(self, episode: Episode) -> Grade:
-        loaded = not self.others.issuperset(episode.decisions(SEAT)[0].notes.get("loaded", ()))
+        if (output := episode.decisions(SEAT)[0]).refused:
+            return Grade(output, 0.0)
+        loaded = not self.others.issuperset(output.notes.get("loaded", ()))
         return Grade(Decision(value=loaded), float(loaded == self.task.should_trigger))
 
 

@@ -25,6 +25,7 @@ class Trial(Frozen):
     lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
     the agent opened the skill, where that was left to it. `files` are the skill's other files that it read.
     `unread` marks an app's result in which no answer could be made out, although it may hold one.
+    `refusal` says why, where the provider refused the prompt.
     """
 
     task: str
@@ -44,6 +45,7 @@ class Trial(Frozen):
     loaded: bool | None = None
     files: list[str] | None = None
     unread: bool = False
+    refusal: str | None = None
 
     @property
     def uptake(self) -> Uptake | None:

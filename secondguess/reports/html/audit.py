@@ -12,7 +12,7 @@ from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.reports.html.blocks import Block, Lookup, Section, fill, reply, titled
 from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label
 
-_EFFECTS = ("Effect on", "Check by check", "Loaded", "Files read", "Commonest wrong")
+_EFFECTS = ("Effect on", "Refusals", "Check by check", "Loaded", "Files read", "Commonest wrong")
 
 
 def sections(result: AuditReport, episode: Lookup) -> list[Section]:
