@@ -23,13 +23,17 @@ from secondguess.runtime.run import Run
 
 
 class PlayResult(Result):
-    """`scores` and the counts of `invalid` moves are by player name, in seat order."""
+    """`scores` and the counts of `invalid` moves are by player name, in seat order.
+
+    `refused` counts those of the invalid moves that the provider refused, for each player with any.
+    """
 
     kind: Literal["play"] = "play"
     environment: str
     unit: str
     scores: dict[str, float]
     invalid: dict[str, int]
+    refused: dict[str, int] = Field(default_factory=dict)
     episode: Episode = Field(repr=False)
 
     details = ("episode",)
@@ -105,5 +109,10 @@ class Play:
             unit=traits(self.environment).unit,
             scores=episode.scores,
             invalid={name: invalid_moves(episode, seat) for seat, name in episode.players.items()},
+            refused={
+                name: count
+                for seat, name in episode.players.items()
+                if (count := sum(decision.refused for decision in episode.decisions(seat)))
+            },
             episode=episode,
         )

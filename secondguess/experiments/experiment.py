@@ -128,7 +128,7 @@ class Experiment:
                 session.unfinished = str(session.gateway.stopped)
                 break
             earlier, session.unfinished = session.unfinished, None
-            before = replace(session.ledger)
+            before, refused = replace(session.ledger), len(session.ledger.refusals)
             # A part is counted afresh, so that an earlier one's unknown cost does not hide its own.
             session.ledger.spent = start = Usage(calls=before.spent.calls)
             try:
@@ -141,7 +141,7 @@ class Experiment:
                 spent, now = session.ledger.spent - start, session.ledger
                 now.spent = before.spent + spent
             calls = Calls(
-                made=spent.calls, reused=now.reused - before.reused, failed=now.failed - before.failed
+                made=spent.calls, reused=now.reused - before.reused, failed=now.failed - before.failed, refused=len(now.refusals) - refused
             )
             result = result.replace(unfinished=session.unfinished, calls=calls, spent=spent)
             parts.append(Part(name=step.name, settings=step.settings, result=result))

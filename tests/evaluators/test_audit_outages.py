@@ -20,7 +20,8 @@ def audit(cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
     monkeypatch.setattr(outages, "_FIRST_PAUSE", 0)
     monkeypatch.setattr("secondguess.runtime.rate_limiter.wait_random_exponential", lambda **_: lambda _: 0)
-    Path("SKILL.md").write_text(f"---\nname: lockers\ndescription: Parcels.\n---\n{SKILL.body}")
+    Path("lockers").mkdir()
+    Path("lockers/SKILL.md").write_text(f"---\nname: lockers\ndescription: Parcels.\n---\n{SKILL.body}")
     troubles, script = [], planted()._script
 
     def respond(request):
@@ -32,7 +33,7 @@ def audit(cli, monkeypatch):
         rows = "".join(f"p{n},Where is parcel {n}?,Red|Blue|Green,Blue\n" for n in range(count))
         Path("tasks.csv").write_text(f"id,question,choices,answer\n{rows}")
         where = ("--base-url", server.url, "--out", out, "--timeout", 60)
-        return cli("audit", "SKILL.md", "--tasks", "tasks.csv", "--conditions", "correct", *where, *flags)
+        return cli("audit", "lockers", "--tasks", "tasks.csv", "--conditions", "correct", *where, *flags)
 
     with Server(respond) as server:
         run.requests = server.requests

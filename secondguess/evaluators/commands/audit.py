@@ -95,7 +95,9 @@ class AuditEvaluator(Evaluator, AuditOptions):
         return [plan.skill.name, self.team or "", self.holder or "", models().name]
 
     def verify(self, result: AuditReport) -> None:
-        if self.require and (verdict := result.conditions["correct"].verdict) != self.require:
+        if not self.require:
+            return
+        if (verdict := result.conditions["correct"].verdict if result.tasks else "missing") != self.require:
             raise RequirementNotMet(
                 f"The verdict is {verdict}, and --require asks for {self.require}.", result
             )
