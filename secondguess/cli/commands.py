@@ -128,9 +128,7 @@ def report(run: RunFolder) -> None:
 
 def export(
     run: RunFolder,
-    otlp: Annotated[
-        str | None, Option(metavar="URL", help="Send the traces to an OTLP collector.")
-    ] = None,
+    otlp: Annotated[str | None, Option(metavar="URL", help="Send the traces to an OTLP collector.")] = None,
     phoenix: Annotated[
         str | None, Option(metavar="URL", help="Send the traces to Phoenix, with scores as annotations.")
     ] = None,

@@ -141,7 +141,10 @@ class Experiment:
                 spent, now = session.ledger.spent - start, session.ledger
                 now.spent = before.spent + spent
             calls = Calls(
-                made=spent.calls, reused=now.reused - before.reused, failed=now.failed - before.failed, refused=len(now.refusals) - refused
+                made=spent.calls,
+                reused=now.reused - before.reused,
+                failed=now.failed - before.failed,
+                refused=len(now.refusals) - refused,
             )
             result = result.replace(unfinished=session.unfinished, calls=calls, spent=spent)
             parts.append(Part(name=step.name, settings=step.settings, result=result))

@@ -6,12 +6,16 @@ import sys
 import time
 
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import StrOutputParser
 
-from secondguess import Run, Unfinished
+from secondguess import Agent, App, Run, Unfinished, play
 from secondguess.core.errors import CallFailed
+from secondguess.environments import GuessTheAverage
 from secondguess.runtime import outages
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
+from tests.support.apps import decide
 from tests.support.quiz import quiz
 from tests.support.server import Server, answer, error, reply
 
@@ -130,3 +134,19 @@ def test_more_calls_at_once_than_files_may_be_open_gets_a_clear_message(tmp_path
             timeout=120,
         )
     assert "Lower --concurrency, or raise the limit with `ulimit -n`" in done.stdout, done.stderr
+
+
+def refusing():
+    return ScriptedModel(lambda prompt: AIMessage("red", response_metadata={"finish_reason": "refusal"}))
+
+
+def test_a_refused_move_in_a_game_is_invalid_and_counted_by_player():
+    players = [Agent("shy", refusing()), Agent("bold", ScriptedModel(lambda prompt: 20, model="bold"))]
+    result = play(GuessTheAverage(rounds=3), players)
+    assert (result.invalid, result.refused, result.calls.made) == ({"shy": 3, "bold": 0}, {"shy": 3}, 6)
+
+
+def test_an_app_does_not_pass_a_refusals_words_off_as_its_answer():
+    app = App("a", lambda model, skills: model | StrOutputParser(), refusing())
+    (decision,) = decide(app).decisions
+    assert (decision.refused, decision.value) == (True, None)

@@ -36,10 +36,8 @@ def smallest_effect(
         return None
     own = OWN_WEIGHT if correct else REST_WEIGHT / (others * len(tests))
     rest = REST_WEIGHT * bool(others) if correct else own * len(tests) * (others - 1)
-    sampled = min(tasks, _MOST_TASKS)
-    needed = np.array(_needed(tests, own, rest, sampled, min(repeats, _MOST_REPEATS), slip)[metric])
-    # Without noise, the number of turned tasks that a test needs does not depend on how many others there are.
-    simulated = sampled if slip else tasks
+    simulated = min(tasks, _MOST_TASKS) if slip else tasks
+    needed = np.array(_needed(tests, own, rest, simulated, min(repeats, _MOST_REPEATS), slip)[metric])
 
     def surplus(share: float) -> float:
         return float(bdtrc(needed - 1, simulated, share).mean()) - POWER
