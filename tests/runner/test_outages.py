@@ -142,7 +142,7 @@ def refusing():
 
 def test_a_refused_move_in_a_game_is_invalid_and_counted_by_player():
     players = [Agent("shy", refusing()), Agent("bold", ScriptedModel(lambda prompt: 20, model="bold"))]
-    result = play(GuessTheAverage(rounds=3), players)
+    result = play(GuessTheAverage(rounds=3, seats=2), players)
     assert (result.invalid, result.refused, result.calls.made) == ({"shy": 3, "bold": 0}, {"shy": 3}, 6)
 
 
