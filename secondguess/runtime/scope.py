@@ -71,7 +71,7 @@ class Scope:
         model, key = request.model, request.key(self.address)
         about: Attributes = {"gen_ai.provider.name": model.provider, "gen_ai.request.model": model.name}
         about |= conventions.request(model._recorded_settings | request.options)
-        about |= conventions.server(model.endpoint)
+        about |= conventions.server(model.provider, model.endpoint)
         with self.span(f"chat {model.name}", "chat", about) as inner:
             span = inner.open.id if inner.open else None
             call, reused = await self.gateway.call(request, key, self.ledger, self.author, span)

@@ -110,11 +110,13 @@ async def run_once(
     run: Callable[[], Awaitable[ToolMessage]],
     key: str,
     shared: str | None = None,
+    opened: Callable[[Scope], None] = lambda inner: None,
 ) -> Call:
     """The record under `key`, for which `run` is called if there is none.
 
     An app's `key` always holds its skills, as in stored runs. Where they cannot matter, it also gives a key
     without them, `shared`, whose result is copied unless the tool made calls of its own.
+    `opened` is given the scope inside the tool's span, before the tool runs.
     """
     name = asked["name"]
     ran = False
@@ -140,6 +142,7 @@ async def run_once(
 
     about: Attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": asked["id"]}
     with scope.span(f"execute_tool {name}", "execute_tool", about) as inner:
+        opened(inner)
         call, _ = await scope.gateway.once(key, copy_or_make)
         scope.trail.calls[key] = Usage()
         inner.note({CALL: key, "secondguess.reused": not ran})

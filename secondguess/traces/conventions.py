@@ -14,6 +14,11 @@ INPUT, OUTPUT = "input.value", "output.value"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 
 _KINDS = {"invoke_agent": "AGENT", "chat": "LLM", "execute_tool": "TOOL", "evaluate": "EVALUATOR"}
+_OWN_ENDPOINTS = {
+    "openai": "https://api.openai.com",
+    "anthropic": "https://api.anthropic.com",
+    "ollama": "http://127.0.0.1:11434",
+}
 _SETTINGS = {
     **{
         name: (name, float)
@@ -46,7 +51,8 @@ def request(settings: Mapping[str, Any]) -> Attributes:
     return found
 
 
-def server(url: str) -> Attributes:
+def server(provider: str, endpoint: str) -> Attributes:
+    url = endpoint or _OWN_ENDPOINTS.get(provider, "")
     with suppress(ValueError):
         if host := (parts := urlsplit(url)).hostname:
             return {

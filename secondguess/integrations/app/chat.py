@@ -16,6 +16,7 @@ from pydantic import PrivateAttr
 from secondguess.core.errors import InputError
 from secondguess.core.records import Call
 from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Invocation
+from secondguess.integrations.app.subagents import Nesting
 from secondguess.models import transport
 from secondguess.models.messages import record
 from secondguess.models.model import Model
@@ -72,7 +73,7 @@ class RecordingModel(BaseChatModel):
         site = CALL_SITE.get() or CallSite(self._invocation)
         model = site.invocation.app.model
         request = Request(model, [*map(record, messages)], tools=[*tools], options=options)
-        return site.invocation.submit(site.call(site.next(request.key(())), request))
+        return site.invocation.submit(site.call(site.next(request.key(())), request, Nesting.here()))
 
 
 def _result(call: Call) -> ChatResult:

@@ -27,9 +27,10 @@ from secondguess.core.results import Usage
 from secondguess.core.values import as_json, fingerprint
 from secondguess.integrations.app import closures, outcomes
 from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Halt
+from secondguess.integrations.app.subagents import Nesting
 from secondguess.models.transport import Request
 from secondguess.runtime import tools
-from secondguess.runtime.scope import Trail
+from secondguess.runtime.scope import Scope, Trail
 from secondguess.runtime.skills import is_read_skill
 
 
@@ -95,6 +96,7 @@ class _ToolCall:
         self.ended: Future[ToolMessage] = Future()
         self._error: BaseException | None = None
         self._log: list[Message] = []
+        self._inside = replace(site, nesting=Nesting.here())
         injected = isinstance(given, dict) and bool(given.keys() - self.args.keys() - {"tool_call_id"})
         made = None if injected else closures.made_with(tool, invocation.before, app.skills)
         keys = self._keys([] if self.is_stub else made)
@@ -130,7 +132,7 @@ class _ToolCall:
             self.ended.cancel()
             raise Halt
         steps = (*self.steps, fingerprint(self.asked["args"])[:8])
-        self._token = CALL_SITE.set(CallSite(self.site.invocation, steps, (*self.site.logs, self._log)))
+        self._token = CALL_SITE.set(replace(self._inside, steps=steps, logs=(*self.site.logs, self._log)))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         CALL_SITE.reset(self._token)
@@ -161,11 +163,14 @@ class _ToolCall:
                 raise _NoResult
             return ended.result()
 
-        outer = self.site.invocation.scope
+        def opened(inner: Scope) -> None:
+            self._inside = replace(self._inside, tool=inner)
+
+        outer = self.site.scope(self._inside.nesting)
         scope = replace(outer.at(*self.steps), trail=Trail(outer.trail.spans))
         key = tools.key_in_replay(scope, own, sees_edit)
         try:
-            call = await tools.run_once(scope, self.asked, run, key, shared)
+            call = await tools.run_once(scope, self.asked, run, key, shared, opened)
         except _NoResult:
             if self.due.done():
                 raise Halt from None
@@ -181,7 +186,7 @@ class _ToolCall:
         call = scope.gateway.store.call(entry["key"])
         if call and "steps" in entry:
             request = Request(model, call.messages, tools=entry["tools"], options=entry["options"])
-            await self.site.call(tuple(entry["steps"]), request)
+            await self._inside.call(tuple(entry["steps"]), request, self._inside.nesting)
         else:
             scope.trail.calls[entry["key"]] = Usage()
             self.site.log(entry)

@@ -11,7 +11,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -27,6 +27,7 @@ from secondguess.core.records import Call, Message
 from secondguess.core.skill import Skill
 from secondguess.core.values import fingerprint
 from secondguess.integrations.app.closures import reachable
+from secondguess.integrations.app.subagents import Nesting, Subagents
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.scope import Scope
@@ -81,6 +82,7 @@ class Invocation:
     def __init__(self, app: AppSettings, scope: Scope) -> None:
         self.app, self.scope, self.before = app, scope, reachable(app.build)
         self.stopped: BaseException | None = None
+        self.subagents = Subagents()
         self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
         self.restart()
 
@@ -206,6 +208,17 @@ class CallSite:
     invocation: Invocation
     steps: tuple[str, ...] = ()
     logs: tuple[list[Message], ...] = ()
+    tool: Scope | None = None
+    """The scope in the span of the tool around it, which runs at `nesting`."""
+    nesting: Nesting = field(default_factory=Nesting)
+
+    def scope(self, nesting: Nesting) -> Scope:
+        """The app's address, in the span of the tool or the sub-agent that makes a call at `nesting`."""
+        scope, name = self.invocation.scope, None
+        if self.tool and self.tool.open:
+            scope = replace(scope, open=self.tool.open, author=self.tool.author)
+            name = str(self.tool.open.attributes["gen_ai.tool.name"])
+        return self.invocation.subagents.scope(scope, self.nesting, nesting, name)
 
     def next(self, *what: object, branch: list[int] | None = None) -> tuple[str, ...]:
         """The steps to a call: the nodes around it, without LangGraph's ids, and which repeat it is."""
@@ -220,8 +233,8 @@ class CallSite:
         for log in self.logs:
             log.append(entry)
 
-    async def call(self, steps: tuple[str, ...], request: Request) -> Call:
-        call = await self.invocation.scope.at(*steps).call(request)
+    async def call(self, steps: tuple[str, ...], request: Request, nesting: Nesting) -> Call:
+        call = await self.scope(nesting).at(*steps).call(request)
         self.invocation.calls.append(call)
         self.log({"key": call.key, "steps": steps, "tools": request.tools, "options": request.options})
         return call

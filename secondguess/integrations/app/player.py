@@ -125,6 +125,7 @@ class App(AppSettings):
             decision = adapters.decide(said, observation.action, call.finish_reason)
         finally:
             invocation.stopped = invocation.stopped or Halt()
+            invocation.subagents.close()
         task = transcript(observation.public.conversation, observation.text())
         notes = skill_files.reached(self.skills, invocation.calls, task)
         if asked := invocation.tool_calls():
