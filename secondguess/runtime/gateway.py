@@ -168,6 +168,9 @@ class Gateway:
                 self.refuse_if_stopped()
             attempt = (self.transport or transport.prepare)(sent, key)
             call = transport.record(sent, key, await limiter.send(model, attempt, lambda: bool(self.stopped)))
+            if is_empty(call) and call.input_tokens is None:
+                # An outage reports no usage, and must not leave the whole run's cost unknown.
+                call = call.replace(input_tokens=0, output_tokens=0)
             # What follows an empty reply is paid for, but like any retry it is no new call.
             spent, paid = usage(model, call).replace(calls=0), paid + 1
             with self._limits.guard:

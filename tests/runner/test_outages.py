@@ -49,6 +49,12 @@ def test_an_empty_reply_is_retried_and_paid_for():
     assert (result.values, result.calls.made, result.spent.input_tokens) == (["red"], 1, 20)
 
 
+def test_an_empty_reply_without_usage_leaves_a_limit_on_cost_in_force():
+    with Server(reply("", usage=None), answer("red")) as server:
+        result = quiz(server.model(price=(1e6, 0)), 2, run=Run(max_cost=100))
+    assert (result.values, result.spent.cost) == (["red", "red"], 20)
+
+
 @pytest.mark.parametrize(("tasks", "empty"), [(1, [0]), (5, [4]), (30, range(5, 25))])
 def test_a_reply_that_stays_empty_while_others_are_answered_is_invalid_for_good(tmp_path, tasks, empty):
     model = ScriptedModel(lambda prompt: "" if asks(prompt, *empty) else RED)
