@@ -23,6 +23,7 @@ bench: .venv/installed-bench .venv-inspect/installed
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/faults.py
 	$(BIN)/python benchmarks/qre_against_gambit.py
+	$(BIN)/python benchmarks/why.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
