@@ -1,27 +1,64 @@
 """From a file or an address to a `Trace`."""
 
-import json
 import os
+from collections.abc import Iterable
 
-from langchain_core.messages import convert_to_messages
-
-from secondguess.core.files import MEGABYTE, read_text
-from secondguess.core.records import Call
-from secondguess.core.values import fingerprint
-from secondguess.traces.reading.records import Trace, TracedCall
+from secondguess.core.errors import shorten
+from secondguess.core.files import fault
+from secondguess.traces.phoenix import trace_spans
+from secondguess.traces.reading import stream
+from secondguess.traces.reading.calls import MALFORMED
+from secondguess.traces.reading.records import Trace
+from secondguess.traces.reading.spans import Json, RawSpan, read_span
+from secondguess.traces.reading.tree import Tree
 
 
 def read_trace(source: str | os.PathLike[str]) -> Trace:
-    """The one call of a file that holds a Chat Completions request."""
-    body = json.loads(read_text(source, limit=1000 * MEGABYTE, what="trace"))
-    convert_to_messages(body["messages"])
-    call = Call(
-        key=fingerprint(body),
-        model=body["model"],
-        model_name=f"openai:{body['model']}",
-        messages=body["messages"],
-        tools=body.get("tools", []),
-        reply={"role": "assistant", "content": ""},
-        text="",
-    )
-    return Trace(calls=[TracedCall(call=call, name="request", start=0)], tools=[])
+    """The model calls and tool runs of a trace file, a request's body, or a trace's address in Phoenix.
+
+    No address in the trace is contacted. A source that holds no model call raises `InputError`.
+    """
+    name = os.fspath(source)
+    if name.startswith(("http://", "https://")):
+        return _read(trace_spans(name), "The trace in Phoenix")
+    return _read(stream.objects(name), name)
+
+
+def _read(objects: Iterable[Json], source: str) -> Trace:
+    tree, requests = Tree(), []
+    for saved in objects:
+        try:
+            if span := read_span(saved):
+                tree.add(span)
+            elif isinstance(saved.get("messages"), list) or {"model", "input"} <= saved.keys():
+                requests.append(saved)
+        except MALFORMED as error:
+            name, cause = shorten(str(saved.get("name")), 60), shorten(str(error))
+            raise fault(source, None, f"the span {name!r} is malformed ({cause!r}).") from None
+    if requests and not tree.nodes:
+        if len(requests) > 1:
+            raise fault(source, None, f"this holds {len(requests):,} requests. Save one to a file of its own.")
+        tree.add(_as_span(requests[0]))
+    if not tree.nodes:
+        raise fault(
+            source,
+            None,
+            "this holds no spans and no request. Give OTLP JSON, an export from Phoenix or from Langfuse's"
+            " observations, or a request's body with its messages.",
+        )
+    trace = tree.trace()
+    if not trace.calls:
+        raise fault(
+            source,
+            None,
+            f"there is no model call among the spans ({len(tree.nodes):,}). Export the whole trace, and check"
+            " that the model's client is instrumented.",
+        )
+    return trace
+
+
+def _as_span(request: Json) -> RawSpan:
+    """A request's body, as OpenInference would record it."""
+    anthropic = "system" in request or str(request.get("model")).startswith("claude")
+    attributes = {"input.value": request, "llm.provider": "anthropic" if anthropic else "openai"}
+    return RawSpan("", "", name="request", attributes=attributes | {"openinference.span.kind": "LLM"})
