@@ -12,8 +12,16 @@ from secondguess.core.files import is_storable
 from secondguess.core.records import Call, Message, SpanId
 from secondguess.core.values import as_json, fingerprint
 from secondguess.traces.reading import conventions
-from secondguess.traces.reading.conventions import LANGFUSE, Limited
-from secondguess.traces.reading.dialects import Conversation, Incomplete, definition, texts
+from secondguess.traces.reading.conventions import LANGFUSE
+from secondguess.traces.reading.dialects import (
+    GIVE_BODY,
+    RAISE_LENGTH,
+    SEND_ALL,
+    Conversation,
+    Incomplete,
+    definition,
+    texts,
+)
 from secondguess.traces.reading.records import TracedCall
 from secondguess.traces.reading.spans import Json, RawSpan, first, parsed
 
@@ -30,7 +38,9 @@ _PROVIDERS = {
     "bedrock_converse": r"aws|(amazon.)?bedrock",
     "mistralai": "mistral",
     "xai": "x_?ai",
-    **{name: name for name in ("cohere", "deepseek", "fireworks", "groq", "ollama", "openrouter", "together")},
+    **{
+        name: name for name in ("cohere", "deepseek", "fireworks", "groq", "ollama", "openrouter", "together")
+    },
 }
 _FAMILIES = {"openai": r"gpt-(?!oss)|o\d|chatgpt", "anthropic": "claude", "google_genai": "gemini"}
 _HOSTS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
@@ -59,6 +69,10 @@ def traced_call(span: RawSpan) -> TracedCall:
     sent, warnings = conventions.parameters(span), list[str]()
     provider, name = _model(span, sent)
     settings, options = _settings(sent, provider, warnings)
+    # any-agent's output type describes its own record of the reply.
+    asked_json = span.first("gen_ai.output.type") == "json" and not span.first("gen_ai.output")
+    if (asked_json or span.first("ai.response.object")) and "response_format" not in options:
+        warnings.append("The answer's JSON schema was not recorded, so replies may take another form.")
     reply = _reply(span)
     if reply is None and span.span_id:
         warnings.append("Its reply was not recorded.")
@@ -67,13 +81,10 @@ def traced_call(span: RawSpan) -> TracedCall:
     tools = missing = None
     try:
         if kept := next((key for key in _KEPT_ELSEWHERE if sent.get(key)), None):
-            raise Limited(
-                f"continues a conversation that the provider keeps ({kept})",
-                "Send the whole conversation with each call, and record again.",
-            )
+            raise Incomplete(f"continues a conversation that the provider keeps ({kept})", SEND_ALL)
         messages, tools = _input(span, warnings)
     except Incomplete as lack:
-        advice = lack.setting if isinstance(lack, Limited) else conventions.setting(span)
+        advice = lack.advice or conventions.setting(span)
         missing = f"Its input {lack}. {advice if span.span_id else ''}".strip()
     finish = span.first("gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason")
     version = span.first("gen_ai.response.model", "llm.model_name", f"{LANGFUSE}.model.name")
@@ -101,32 +112,36 @@ def traced_call(span: RawSpan) -> TracedCall:
 
 
 def _input(span: RawSpan, warnings: list[str]) -> tuple[list[Message], list[Schema] | None]:
-    """The first convention that holds the whole input gives it. If none does, the first fault is raised."""
+    """Of the conventions that hold a whole input, the one with the most messages gives it.
+
+    A framework may add to its own arguments after it has recorded them. With none, the first fault is raised.
+    """
     faults: list[Incomplete] = []
+    whole: list[tuple[Conversation, list[Schema | None]]] = []
     for read in conventions.inputs(span):
         conversation = Conversation()
         try:
             conversation.add(read())
-            if not (messages := conversation.paired()):
-                continue
-            _require_whole(span, messages)
-            defined = [definition(tool) for tool in conventions.tools(span) or conversation.tools]
+            if conversation.paired():
+                _require_whole(span, conversation.messages)
+                saved = conventions.tools(span) or conversation.tools
+                whole.append((conversation, [definition(tool) for tool in saved]))
         except Incomplete as fault:
             faults.append(fault)
-            continue
         except MALFORMED:
-            faults.append(Limited("is in a form that is not known", "Give the request's body instead."))
-            continue
-        if left_out := Counter(conversation.left_out):
-            parts = ", ".join(f"{count} {kind!r}" for kind, count in left_out.items())
-            warnings.append(f"Parts that are not text, and cannot be sent again, are left out: {parts}.")
-        if None in defined:
-            warnings.append("Tools that the provider runs itself, such as a web search, are left out.")
-        said = [text for message in messages for text in texts(message)]
-        if any(_HIDDEN.search(text) or _SHORTENED.search(text[-200:]) for text in said):
-            warnings.append("Some text is marked as redacted or truncated. The model may have seen more.")
-        return messages, [tool for tool in defined if tool] if defined else None
-    raise faults[0] if faults else Incomplete("was not recorded")
+            faults.append(Incomplete("is in a form that is not known", GIVE_BODY))
+    if not whole:
+        raise faults[0] if faults else Incomplete("was not recorded")
+    conversation, defined = max(whole, key=lambda found: len(found[0].messages))
+    if left_out := Counter(conversation.left_out):
+        parts = ", ".join(f"{count} {kind!r}" for kind, count in left_out.items())
+        warnings.append(f"Parts that are not text, and cannot be sent again, are left out: {parts}.")
+    if None in defined:
+        warnings.append("Tools that the provider runs itself, such as a web search, are left out.")
+    said = [text for message in conversation.messages for text in texts(message)]
+    if any(_HIDDEN.search(text) or _SHORTENED.search(text[-200:]) for text in said):
+        warnings.append("Some text is marked as redacted or truncated. The model may have seen more.")
+    return conversation.messages, [tool for tool in defined if tool] if defined else None
 
 
 def _require_whole(span: RawSpan, messages: list[Message]) -> None:
@@ -141,7 +156,7 @@ def _require_whole(span: RawSpan, messages: list[Message]) -> None:
         broken = any(value.startswith(('{"', '[{"')) and parsed(value) is value for value in longest)
         round_number = limit >= 256 and (limit % 500 == 0 or limit.bit_count() == 1 or limit == 4095)
         if round_number or (len(longest) > 1 and (broken or limit >= 256)):
-            raise Limited(f"was cut short after {limit:,} characters")
+            raise Incomplete(f"was cut short after {limit:,} characters", RAISE_LENGTH)
 
 
 def _reply(span: RawSpan) -> Message | None:
@@ -159,8 +174,12 @@ def _reply(span: RawSpan) -> Message | None:
 
 def _model(span: RawSpan, sent: Json) -> tuple[str | None, str]:
     recorded = span.first("ai.model.id", "llm.model_name", f"{LANGFUSE}.model.name", "gen_ai.response.model")
-    name = str(first(sent, "model", "model_name") or conventions.metadata(span, "ls_model_name") or recorded or "")
-    named = span.first("gen_ai.provider.name", "llm.provider", "ai.model.provider", "gen_ai.system", "llm.system")
+    name = str(
+        first(sent, "model", "model_name") or conventions.metadata(span, "ls_model_name") or recorded or ""
+    )
+    named = span.first(
+        "gen_ai.provider.name", "llm.provider", "ai.model.provider", "gen_ai.system", "llm.system"
+    )
     if named is None or str(named).lower() in ("langchain", "langgraph", "litellm"):
         named = conventions.metadata(span, "ls_provider")
     if named:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from secondguess.traces.reading.dialects import Incomplete, as_text, unwrapped
+from secondguess.traces.reading.dialects import RAISE_LENGTH, Incomplete, as_text, unwrapped
 from secondguess.traces.reading.spans import Json, RawSpan, first, numbered, parsed
 
 KIND = "openinference.span.kind"
@@ -14,17 +14,6 @@ LANGFUSE = "langfuse.observation"
 _CHATS = {"chat", "text_completion", "generate_content", "call_llm", "completion"}
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _RAISE_LIMIT = "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, say to 10000, and record again."
-_RAISE_LENGTH = (
-    "Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, and record again."
-)
-
-
-class Limited(Incomplete):
-    """The input was lost to a limit, and `setting` lifts it."""
-
-    def __init__(self, cause: str, setting: str = _RAISE_LENGTH) -> None:
-        super().__init__(cause)
-        self.setting = setting
 
 
 def kind(span: RawSpan) -> str:
@@ -43,7 +32,8 @@ def kind(span: RawSpan) -> str:
         return "model"
     # Older conventions name no operation.
     undeclared = not operation and not span.first("llm.request.type") and declared <= {"none", "unknown"}
-    return "model" if undeclared and span.first("gen_ai.request.model", "gen_ai.prompt.0.role") else "other"
+    marks = ("gen_ai.request.model", "gen_ai.prompt.", "gen_ai.completion.")
+    return "model" if undeclared and any(key.startswith(marks) for key in span.attributes) else "other"
 
 
 def setting(span: RawSpan) -> str:
@@ -65,7 +55,9 @@ def setting(span: RawSpan) -> str:
     if "logfire" in keys:
         return "Set InstrumentationSettings(include_content=True), turn scrubbing off, and record again."
     if span.first(KIND) and not span.first(OPERATION):
-        return "Unset OPENINFERENCE_HIDE_INPUTS and the other OPENINFERENCE_HIDE_* variables, and record again."
+        return (
+            "Unset OPENINFERENCE_HIDE_INPUTS and the other OPENINFERENCE_HIDE_* variables, and record again."
+        )
     return (
         "Set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and"
         " OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only, and record again."
@@ -105,24 +97,23 @@ def inputs(span: RawSpan) -> list[Callable[[], list[Any]]]:
         request = body(span)
         if not (isinstance(request.get("messages"), list) or {"model", "input"} <= request.keys()):
             return []
-        # Our own spans, and some others, show only the latest message here.
-        if span.first("gen_ai.input.messages"):
-            return []
         messages = request_messages(request)
         if len(messages) == 1 and isinstance(messages[0], list):
             messages = messages[0]  # LangChain's batch of one.
-        flattened = _openinference(span, "llm.input_messages")
-        system = [{"role": "system"}] if flattened and flattened[0].get("role") == "system" else []
-        named = all(isinstance(message, dict) for message in messages)
-        # A framework may add the system prompt after it has recorded its own arguments.
-        added = system and named and unwrapped(messages[0]).get("role", "system") not in ("system", "developer")
-        return [] if flattened and (added or not named) else messages
+        return messages
+
+    def lost() -> list[Any]:
+        raise Incomplete(f"lost {span.dropped:,} attributes to the limit on their number", _RAISE_LIMIT)
 
     def genai() -> list[Any]:
         messages = _listed_json(_anywhere(span, "gen_ai.input.messages"))
         system = _json(_anywhere(span, "gen_ai.system_instructions"), prose=True)
         said = any(isinstance(message, dict) and message.get("role") == "system" for message in messages)
-        return [{"role": "system", "content": system}, *messages] if system and messages and not said else messages
+        return (
+            [{"role": "system", "content": system}, *messages]
+            if system and messages and not said
+            else messages
+        )
 
     def events() -> list[Any]:
         found = [
@@ -132,7 +123,7 @@ def inputs(span: RawSpan) -> list[Callable[[], list[Any]]]:
         ]
         if found and (span.dropped_events or len(span.events) == 128):
             limit = "Raise OTEL_SPAN_EVENT_COUNT_LIMIT, say to 10000, and record again."
-            raise Limited("lost messages to the limit on a span's events", limit)
+            raise Incomplete("lost messages to the limit on a span's events", limit)
         return found or _listed_json(_anywhere(span, "gen_ai.prompt"), prose=True)
 
     def langfuse() -> list[Any]:
@@ -146,6 +137,8 @@ def inputs(span: RawSpan) -> list[Callable[[], list[Any]]]:
         prompt = prompts[:1] if isinstance(prompts, list) else [prompts] if prompts else []
         return _all_there(span, "llm.input_messages", _openinference(span, "llm.input_messages")) or prompt
 
+    if span.dropped:
+        return [whole_request, lost]
     return [
         whole_request,
         genai,
@@ -169,12 +162,18 @@ def replies(span: RawSpan) -> list[Callable[[], Any]]:
     def choice() -> Any:
         event = next((event for event in span.events if event.name == "gen_ai.choice"), None)
         message = event and parsed(event.body.get("message"))
-        return _event_fields(message) if isinstance(message, dict) else message and _event_fields({"content": message})
+        return (
+            _event_fields(message)
+            if isinstance(message, dict)
+            else message and _event_fields({"content": message})
+        )
 
     def any_agent() -> Any:
         saved = span.first("gen_ai.output")
         calls = parsed(saved)
-        asked = isinstance(calls, list) and calls and all(isinstance(c, dict) and "tool.name" in c for c in calls)
+        asked = (
+            isinstance(calls, list) and calls and all(isinstance(c, dict) and "tool.name" in c for c in calls)
+        )
         return {"tool_calls": calls} if asked else saved
 
     return [
@@ -188,6 +187,13 @@ def replies(span: RawSpan) -> list[Callable[[], Any]]:
         lambda: _listed_json(_anywhere(span, "gen_ai.completion"), prose=True)[:1],
         lambda: _response(span.first(f"{LANGFUSE}.output", "output.value"), known_only=False),
     ]
+
+
+def response_id(span: RawSpan) -> str | None:
+    found = span.first("gen_ai.response.id", "ai.response.id")
+    if found is None and isinstance(response := parsed(span.first("output.value")), dict):
+        found = response.get("id")
+    return str(found) if found else None
 
 
 def tools(span: RawSpan) -> list[Any]:
@@ -251,7 +257,7 @@ def _json(saved: Any, *, prose: bool = False) -> Any:
     """A value that is written as JSON, or where `prose` is allowed perhaps as plain text."""
     value = parsed(saved)
     if isinstance(value, str) and value.startswith(('[{"', '{"', "[\n", "{\n") if prose else ("[", "{")):
-        raise Limited(f"was cut short after {len(value):,} characters")
+        raise Incomplete(f"was cut short after {len(value):,} characters", RAISE_LENGTH)
     if isinstance(value, str) and not prose:
         raise Incomplete("was replaced by other text")
     return value
@@ -265,7 +271,9 @@ def _listed_json(saved: Any, *, prose: bool = False) -> list[Any]:
 def _event_fields(fields: Json) -> Json:
     """A message from an event. A span's event cannot nest, so it holds a list of parts as JSON."""
     content = parsed(fields.get("content"))
-    parts = isinstance(content, list) and all(isinstance(p, dict) and p.keys() & {"type", "text"} for p in content)
+    parts = isinstance(content, list) and all(
+        isinstance(p, dict) and p.keys() & {"type", "text"} for p in content
+    )
     return fields | {"content": content} if content and parts else fields
 
 
@@ -275,12 +283,12 @@ def _all_there(span: RawSpan, prefix: str, messages: list[Json]) -> list[Json]:
         return []
     # Phoenix and the console forget how many were dropped, and Phoenix moves or adds a few attributes.
     kept = sum(not key.startswith("metadata.") for key in span.attributes)
-    if span.dropped or 126 <= kept <= 130:
-        raise Limited("lost messages to the limit of 128 attributes a span", _RAISE_LIMIT)
+    if 126 <= kept <= 130:
+        raise Incomplete("lost messages to the limit of 128 attributes a span", _RAISE_LIMIT)
     indices = list(span.numbered(prefix))
     # Without instructions, OpenInference numbers a Responses request from 1.
     if indices[0] > 1 or indices[-1] - indices[0] >= len(indices):
-        raise Limited("lacks some of its messages", _RAISE_LIMIT)
+        raise Incomplete("lacks some of its messages", _RAISE_LIMIT)
     return messages
 
 
@@ -301,7 +309,10 @@ def _openinference(span: RawSpan, prefix: str) -> list[Json]:
         message = {key: fields.get(f"message.{key}") for key in ("role", "name", "tool_call_id", "content")}
         message["tool_calls"] = [call(each) for each in numbered(fields, "message.tool_calls").values()]
         if name := fields.get("message.function_call_name"):
-            message["function_call"] = {"name": name, "args": fields.get("message.function_call_arguments_json")}
+            message["function_call"] = {
+                "name": name,
+                "args": fields.get("message.function_call_arguments_json"),
+            }
         messages.append(message | ({"content": parts} if parts else {}))
     return messages
 
@@ -328,5 +339,7 @@ def _response(saved: Any, *, known_only: bool) -> Any:
             return value
     if known_only:
         return None
-    items = isinstance(value, list) and all(isinstance(v, dict) and v.keys() & {"role", "type"} for v in value)
+    items = isinstance(value, list) and all(
+        isinstance(v, dict) and v.keys() & {"role", "type"} for v in value
+    )
     return value if items else as_text(saved)

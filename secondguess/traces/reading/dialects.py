@@ -23,6 +23,11 @@ _CALLS = {"tool_call", "tool_use", "function_call"}
 _RESULTS = {"tool_call_response", "tool_result", "function_call_output"}
 _THOUGHTS = {"reasoning", "thinking", "redacted_thinking"}
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
+RAISE_LENGTH = (
+    "Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, and record again."
+)
+SEND_ALL = "Send the whole conversation with each call, and record again."
+GIVE_BODY = "Give the request's body instead."
 _JSON_TYPES = {
     str: "string",
     bool: "boolean",
@@ -34,7 +39,14 @@ _JSON_TYPES = {
 
 
 class Incomplete(Exception):
-    """A call's input is not all there. The message continues the sentence "Its input ..."."""
+    """A call's input is not all there. `cause` continues the sentence "Its input ...".
+
+    `advice` says how to record it, where that does not depend on the instrumentation.
+    """
+
+    def __init__(self, cause: str, advice: str | None = None) -> None:
+        super().__init__(cause)
+        self.advice = advice
 
 
 @dataclass
@@ -57,7 +69,9 @@ class Conversation:
             saved = {"role": "tool" if _kind(saved) in _RESULTS else "assistant", "content": [saved]}
         named = str(saved.get("role") or role or saved.get("type")).lower().removeprefix("messagerole.")
         if named not in _ROLES:
-            raise Incomplete(f"holds a message of the kind {shorten(named, 40)!r}, which cannot be sent again")
+            raise Incomplete(
+                f"holds a message of the kind {shorten(named, 40)!r}, which cannot be sent again", GIVE_BODY
+            )
         role, content = _ROLES[named], first(saved, "parts", "content", "refusal")
         if role == "tool" and not any(_kind(part) in _RESULTS for part in _listed(content)):
             call_id = first(saved, "tool_call_id", "id") if "type" not in saved else saved.get("tool_call_id")
@@ -70,7 +84,9 @@ class Conversation:
 
     def _turn(self, role: str, parts: list[Any], saved: Json) -> None:
         extra = saved.get("additional_kwargs") or {}
-        asked = parsed(saved.get("tool_calls") or extra.get("tool_calls")) or _listed(saved.get("function_call"))
+        asked = parsed(saved.get("tool_calls") or extra.get("tool_calls")) or _listed(
+            saved.get("function_call")
+        )
         calls = [_tool_call(call) for call in [*asked, *(saved.get("invalid_tool_calls") or [])]]
         # LangChain lists a call both among the parts and beside them.
         calls = calls or [_tool_call(part) for part in parts if _kind(part) in _CALLS]
@@ -123,7 +139,7 @@ class Conversation:
             elif kind:
                 self.left_out.append(shorten(kind, 40))
             else:
-                raise Incomplete("holds a part of a message in a form that is not known")
+                raise Incomplete("holds a part of a message in a form that is not known", GIVE_BODY)
         blocks = [block for block in blocks if block.get("text") != ""]
         if len(blocks) == 1 and "text" in blocks[0]:
             return str(blocks[0]["text"])
@@ -143,7 +159,8 @@ class Conversation:
             same = [call for call in waiting if call["id"] == message["tool_call_id"]]
             if not (found := same or [call for call in waiting if call["id"] not in answered]):
                 raise Incomplete(
-                    "holds a tool's result without the call that asked for it, so earlier messages are missing"
+                    "holds a tool's result without the call that asked for it, so earlier messages are missing",
+                    SEND_ALL,
                 )
             waiting.remove(found[0])
             message["tool_call_id"] = found[0]["id"] = message["tool_call_id"] or found[0]["id"]
@@ -172,11 +189,11 @@ def definition(saved: Any) -> Schema | None:
     """A tool in the Chat Completions form. None for one that the provider runs itself, such as a web search."""
     saved = parsed(saved)
     if not isinstance(saved, dict):
-        raise Incomplete("was cut short in the definition of a tool")
+        raise Incomplete("was cut short in the definition of a tool", RAISE_LENGTH)
     tool = saved.get("function") or saved
     schema = parsed(first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
     if isinstance(schema, str):
-        raise Incomplete("was cut short in the definition of a tool")
+        raise Incomplete("was cut short in the definition of a tool", RAISE_LENGTH)
     if not tool.get("name") or (schema is None and saved.get("type", "function") != "function"):
         return None
     function = {"name": tool["name"], "description": tool.get("description") or ""}
@@ -215,7 +232,9 @@ def _tool_call(saved: Json) -> Json:
         try:
             arguments = json.loads(arguments)
         except ValueError:
-            raise Incomplete(f"holds a call of {shorten(name, 40)!r} whose arguments are not JSON") from None
+            raise Incomplete(
+                f"holds a call of {shorten(name, 40)!r} whose arguments are not JSON", RAISE_LENGTH
+            ) from None
     call_id = first(saved, "call_id", "toolCallId", "id")
     return {
         "name": name,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from secondguess.core.errors import shorten
 from secondguess.core.files import fault
-from secondguess.traces.phoenix import trace_spans
 from secondguess.traces.reading import stream
 from secondguess.traces.reading.calls import MALFORMED
+from secondguess.traces.reading.phoenix import trace_spans
 from secondguess.traces.reading.records import Trace
 from secondguess.traces.reading.spans import Json, RawSpan, read_span
 from secondguess.traces.reading.tree import Tree
@@ -37,7 +37,9 @@ def _read(objects: Iterable[Json], source: str) -> Trace:
             raise fault(source, None, f"the span {name!r} is malformed ({cause!r}).") from None
     if requests and not tree.nodes:
         if len(requests) > 1:
-            raise fault(source, None, f"this holds {len(requests):,} requests. Save one to a file of its own.")
+            raise fault(
+                source, None, f"this holds {len(requests):,} requests. Save one to a file of its own."
+            )
         tree.add(_as_span(requests[0]))
     if not tree.nodes:
         raise fault(

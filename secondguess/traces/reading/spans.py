@@ -36,7 +36,7 @@ class Event:
 
 @dataclass(slots=True)
 class RawSpan:
-    """Ids are in hex. `dropped` counts the attributes lost to a limit, and is None where a format does not say.
+    """Ids are in hex. `dropped` counts the attributes lost to a limit, where a format says.
 
     A log record is read as a span with no name and one event, which belongs to the span of the same id.
     """
@@ -49,7 +49,7 @@ class RawSpan:
     end: int = 0
     attributes: Json = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
-    dropped: int | None = None
+    dropped: int = 0
     dropped_events: int = 0
     is_log: bool = False
 
@@ -125,7 +125,7 @@ def read_span(saved: Json) -> RawSpan | None:
         Event(str(event.get("name")), _attributes(event.get("attributes")))
         for event in parsed(fields.get("events")) or []
     ]
-    span.dropped = int(fields.get("droppedattributescount") or 0) or None
+    span.dropped = int(fields.get("droppedattributescount") or 0)
     span.dropped_events = int(fields.get("droppedeventscount") or 0)
     return span
 

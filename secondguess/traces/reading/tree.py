@@ -1,11 +1,11 @@
 """The calls of many spans: each counted once, with its author, and with what its neighbours tell of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from secondguess.core.grouping import group_by
+from secondguess.core.grouping import grouped
 from secondguess.core.records import SpanId
 from secondguess.core.values import fingerprint
 from secondguess.traces.reading import conventions
@@ -29,7 +29,8 @@ class _Node:
     kind: str
     agent: str | None
     end: int
-    schema: object = None
+    schema: object
+    response_id: str | None
 
 
 @dataclass
@@ -52,7 +53,10 @@ class Tree:
         if key in self._models and len(self._models[key].attributes) > len(span.attributes):
             return
         parent = (span.trace_id, span.parent_id)
-        self.nodes[key] = _Node(parent, kind, _agent(span, kind), span.end, span.first("ai.schema"))
+        response_id = conventions.response_id(span) if kind == "model" else None
+        self.nodes[key] = _Node(
+            parent, kind, _agent(span, kind), span.end, span.first("ai.schema"), response_id
+        )
         if kind == "model":
             self._models[key] = span
         elif kind == "tool":
@@ -69,8 +73,10 @@ class Tree:
     def trace(self) -> Trace:
         calls = {key: self._call(key) for key in list(self._models)}
         once = self._without_twins(self._without_nested(calls), calls)
-        traces = group_by(once, lambda key: key[0])
-        done = [call for name, keys in traces.items() for call in self._with_tools(name, [calls[k] for k in keys])]
+        traces = grouped(once, lambda key: key[0])
+        done = [
+            call for name, keys in traces.items() for call in self._with_tools(name, [calls[k] for k in keys])
+        ]
         return Trace(
             calls=sorted(done, key=lambda call: call.start),
             tools=sorted(self._runs.values(), key=lambda run: run.start),
@@ -111,18 +117,24 @@ class Tree:
         return [key for key in calls if key in kept]
 
     def _without_twins(self, keys: list[Key], calls: dict[Key, TracedCall]) -> list[Key]:
-        """Two instrumentations may record one call in two traces: the same text, one span during the other."""
-        whole = sorted((key for key in keys if not calls[key].missing), key=lambda key: calls[key].start)
-        twins = set()
-        for alike in group_by(whole, lambda key: _wording(calls[key])).values():
-            for outer, inner in pairwise(alike):
-                if calls[outer].name != calls[inner].name and 0 < self.nodes[inner].end <= self.nodes[outer].end:
-                    twins.add(inner)
-        return [key for key in keys if key not in twins]
+        """Two instrumentations may record one call apart: one span during the other, with the same id or text."""
+        marks: list[Callable[[Key], str | None]] = [
+            lambda key: self.nodes[key].response_id,
+            lambda key: None if calls[key].missing else _wording(calls[key]),
+        ]
+        for mark in marks:
+            twins = set()
+            for shared, alike in grouped(sorted(keys, key=lambda key: calls[key].start), mark).items():
+                for outer, inner in pairwise(alike if shared else []):
+                    during = 0 < self.nodes[inner].end <= self.nodes[outer].end
+                    if during and calls[outer].name != calls[inner].name:
+                        twins.add(min(inner, outer, key=lambda key: _fullness(calls[key])))
+            keys = [key for key in keys if key not in twins]
+        return keys
 
     def _with_tools(self, trace_id: str, calls: list[TracedCall]) -> Iterator[TracedCall]:
         """Where an agent called tools and no call of its holds their definitions, they are rebuilt."""
-        for own in group_by(calls, lambda traced: traced.call.author).values():
+        for own in grouped(calls, lambda traced: traced.call.author).values():
             defined = any(traced.call.tools is not None for traced in own)
             asked = _tool_calls(own)
             for traced in own:
