@@ -73,6 +73,9 @@ def content(call: Call) -> Attributes:
             "gen_ai.input.messages": as_json([_message(message) for message in call.messages]),
             "gen_ai.output.messages": as_json([reply]),
         }
+        if call.tools:
+            tools = [{"type": "function"} | tool.get("function", tool) for tool in call.tools]
+            texts["gen_ai.tool.definitions"] = as_json(tools)
     return {**texts, INPUT: _text(call.messages[-1]), OUTPUT: call.text}
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import parse_qs
 
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, Unfinished
 from secondguess.traces.exporter import address
 from secondguess.traces.phoenix import Phoenix
 from secondguess.traces.reading.spans import Json
@@ -28,9 +28,11 @@ def trace_spans(url: str) -> list[Json]:
             f"This is not the address of a trace in Phoenix, such as {_EXAMPLE}. Open the trace there and copy"
             " the address again. From another viewer, export the trace as JSON and give the file."
         )
-    with Phoenix(parts._replace(path=page["base"], query="", fragment="").geturl()) as phoenix:
+    with _Reader(parts._replace(path=page["base"], query="").geturl()) as phoenix:
         try:
-            spans = list(_spans(phoenix, page["project"] or _project(phoenix, trace_id), trace_id))
+            spans = list(phoenix.spans(page["project"] or phoenix.project(trace_id), trace_id))
+        except Unfinished as error:
+            raise InputError(str(error)) from None
         except (KeyError, TypeError):
             spans = []
     if not spans:
@@ -38,17 +40,21 @@ def trace_spans(url: str) -> list[Json]:
     return spans
 
 
-def _spans(phoenix: Phoenix, project: str, trace_id: str) -> Iterator[Json]:
-    query = {"trace_id": trace_id, "limit": 200}
-    while True:
-        found = phoenix.read("GET", f"/v1/projects/{project}/spans", params=query)
-        # An older Phoenix ignores the filter.
-        yield from (span for span in found["data"] if span["context"]["trace_id"] == trace_id)
-        if not found["next_cursor"]:
-            return
-        query["cursor"] = found["next_cursor"]
+class _Reader(Phoenix):
+    credentials = "PHOENIX_API_KEY to a key that may read"
 
+    def project(self, trace_id: str) -> str:
+        question = {"query": _PROJECT, "variables": {"id": trace_id}}
+        found = self._field(self._request("POST", "/graphql", "request for a trace", json=question), "data")
+        return str(found["getTraceByOtelId"]["project"]["id"])
 
-def _project(phoenix: Phoenix, trace_id: str) -> str:
-    found = phoenix.read("POST", "/graphql", json={"query": _PROJECT, "variables": {"id": trace_id}})
-    return str(found["data"]["getTraceByOtelId"]["project"]["id"])
+    def spans(self, project: str, trace_id: str) -> Iterator[Json]:
+        query = {"trace_id": trace_id, "limit": 200}
+        while True:
+            page = self._request("GET", f"/v1/projects/{project}/spans", "request for a trace", params=query)
+            found = self._field(page)
+            # An older Phoenix ignores the filter.
+            yield from (span for span in found["data"] if span["context"]["trace_id"] == trace_id)
+            if not found["next_cursor"]:
+                return
+            query["cursor"] = found["next_cursor"]
