@@ -127,3 +127,23 @@ def test_no_key_reaches_the_store_a_span_or_an_export(cli, tmp_path, monkeypatch
     everything = b"".join([unpacked, *files, *(request.data for request in collector.requests)])
     assert b"Question 1?" in everything
     assert secret.encode() not in everything
+
+
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [({"TOKEN": "for-mlflow"}, "Bearer for-mlflow"), ({"USERNAME": "a", "PASSWORD": "b"}, "Basic YTpi")],
+)
+def test_mlflow_gets_its_experiment_and_only_its_own_credentials(cli, run, monkeypatch, variables, sent):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"MLFLOW_TRACKING_{name}", value)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "7")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=for-another")
+    with Server(Response(403)) as mlflow:
+        outcome = cli("export", run, "--mlflow", mlflow.origin)
+    headers = mlflow.requests[0].headers
+    assert (headers["Authorization"], headers["x-mlflow-experiment-id"], headers["x-key"]) == (
+        sent,
+        "7",
+        None,
+    )
+    assert (outcome.status, "MLFLOW_TRACKING_TOKEN" in outcome.stderr) == (2, True)

@@ -41,7 +41,7 @@ class Subagents:
             # A graph with no name of its own inherits the name of the one around it.
             own = inner.agent if depth == len(hosts) and inner.agent != outer.agent else None
             name = own or (tool if depth == 1 else None) or host.partition(":")[0]
-            key = scope.open and scope.open.span_id, host
+            key = scope.open.span_id if scope.open else None, host
             if key not in self._scopes and self._open is not None:
                 self._scopes[key] = self._enter(scope, name, self._open)
             scope = self._scopes.get(key, scope)
