@@ -281,9 +281,9 @@ def _all_there(span: RawSpan, prefix: str, messages: list[Json]) -> list[Json]:
     """These conventions spend two attributes or more on each message, and an SDK keeps 128 by default."""
     if not messages:
         return []
-    # Phoenix and the console forget how many were dropped, and Phoenix moves or adds a few attributes.
+    # Phoenix and the console forget how many were dropped, and Phoenix adds some attributes of its own.
     kept = sum(not key.startswith("metadata.") for key in span.attributes)
-    if 126 <= kept <= 130:
+    if 126 <= kept <= 145:
         raise Incomplete("lost messages to the limit of 128 attributes a span", _RAISE_LIMIT)
     indices = list(span.numbered(prefix))
     # Without instructions, OpenInference numbers a Responses request from 1.

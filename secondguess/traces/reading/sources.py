@@ -27,6 +27,10 @@ def read_trace(source: str | os.PathLike[str]) -> Trace:
 def _read(objects: Iterable[Json], source: str) -> Trace:
     tree, requests = Tree(), []
     for saved in objects:
+        if isinstance(saved.get("context.span_id"), dict):
+            raise fault(
+                source, None, 'this table is saved by column. Save it with to_json(orient="records").'
+            )
         try:
             if span := read_span(saved):
                 tree.add(span)

@@ -1,11 +1,11 @@
 """The objects of a JSON file, one at a time, so that a large export is never in memory whole."""
 
-import codecs
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, TextIO
 
 import ijson
 
@@ -34,9 +34,9 @@ def objects(source: str) -> Iterator[dict[str, Any]]:
         with open(source, "rb") as file:
             if not (head := file.peek(4)):
                 raise fault(source, None, "the file is empty.")
-            text = codecs.EncodedFile(file, "utf-8", json.detect_encoding(head))
-            # With `use_float`, the parser refuses an id that is written as a 128-bit number.
-            yield from _build(ijson.basic_parse(text, multiple_values=True))
+            yield from _build(_events(io.TextIOWrapper(file, json.detect_encoding(head))))
+    except EOFError:
+        raise fault(source, None, "the file is cut off in the middle. Export the trace again.") from None
     except FileNotFoundError:
         raise fault(source, None, "no such trace.") from None
     except OSError as error:
@@ -46,11 +46,30 @@ def objects(source: str) -> Iterator[dict[str, Any]]:
     except RecursionError:
         raise fault(source, None, f"the JSON is nested more than {_DEEPEST} levels deep.") from None
     except ijson.JSONError as error:
-        if "premature EOF" in str(error) or "Incomplete JSON" in str(error):
-            raise fault(source, None, "the file is cut off in the middle. Export the trace again.") from None
         detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         detail = shorten(" near ".join(detail.splitlines()[:2]), 160)
         raise fault(source, None, f"this is not JSON ({detail!r}). Export the trace as JSON.") from None
+
+
+def _events(text: TextIO) -> Iterator[tuple[str, Any]]:
+    """Raises `EOFError` where the text ends inside a value or a character."""
+    events = ijson.sendable_list()
+    # With `use_float`, the parser would refuse an id that is written as a 128-bit number.
+    parser = ijson.basic_parse_coro(events, multiple_values=True)
+    try:
+        while chunk := text.read(MEGABYTE):
+            parser.send(chunk.encode())
+            yield from events
+            events.clear()
+    except UnicodeDecodeError as error:
+        if error.reason in ("unexpected end of data", "truncated data"):
+            raise EOFError from None
+        raise
+    try:
+        parser.close()
+    except ijson.JSONError:
+        raise EOFError from None
+    yield from events
 
 
 def _build(events: Iterable[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
