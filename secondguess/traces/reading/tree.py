@@ -154,7 +154,11 @@ class Tree:
                     call = call.replace(options=kept)
                 if not missing and (gap := unexplained_tokens(call)):
                     only_text = all(isinstance(message["content"], str) for message in call.messages)
-                    if traced.call.tools is not None and only_text and not any("left out" in w for w in warnings):
+                    if (
+                        traced.call.tools is not None
+                        and only_text
+                        and not any("left out" in w for w in warnings)
+                    ):
                         call = call.replace(messages=[])
                         missing = f"Its input is not all there. {gap} Record each call's whole input."
                     else:
