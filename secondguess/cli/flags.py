@@ -116,7 +116,7 @@ class ModelFlags:
             shared |= {"base_url": self.base_url, "settings": dict(map(_setting, self.setting or []))}
         return Model(name, price=self._prices().get(name), **shared)
 
-    def _prices(self) -> dict[str, tuple[float, float]]:
+    def _prices(self) -> dict[str, tuple[float, ...]]:
         return {name or self._main: price for name, price in map(_price, self.price or [])}
 
     def check_prices(self, used: Iterable[Model]) -> None:
@@ -130,15 +130,15 @@ class ModelFlags:
                 raise InputError(f"--price does not reach {name}. Give `price` in its [models.NAME] table.")
 
 
-def _price(text: str) -> tuple[str, tuple[float, float]]:
+def _price(text: str) -> tuple[str, tuple[float, ...]]:
     name, _, numbers = text.rpartition("=")
     if name and ":" not in name:
         raise InputError(f"--price names a model as provider:name, not {name!r}.")
     try:
-        reading, writing = map(float, numbers.split(","))
+        reading, writing, *cached = map(float, numbers.split(","))
     except ValueError:
         raise InputError("--price takes two numbers, for a million input and output tokens: 0.25,2") from None
-    return name, (reading, writing)
+    return name, (reading, writing, *cached)
 
 
 def _setting(text: str) -> tuple[str, Any]:

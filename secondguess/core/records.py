@@ -21,6 +21,16 @@ class SpanId(Frozen):
     span_id: str
 
 
+class Billing(Frozen):
+    """What a call's cost depends on, beside its totals of input and output tokens, which include these."""
+
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    service_tier: str | None = None
+
+
 class Call(Frozen):
     """The whole record of one request and its reply. `text` is the reply's text, and `reply` the whole message.
 
@@ -29,6 +39,7 @@ class Call(Frozen):
     `options` went to the provider with this call, and `settings` with every call. `answer_schema` describes the
     answer, before which the model may write freely if `reason`. `author` is the agent that made the call.
     Where the provider refused or blocked the prompt, `finish_reason` is "refusal" and `refusal` is its reason.
+    `structured` asks the provider to hold the reply to `answer_schema`. `warnings` name what was not sent as asked.
     What was not recorded is None: a call with no tools has `tools == []`. No field holds a credential.
     """
 
@@ -52,6 +63,9 @@ class Call(Frozen):
     author: str | None = None
     span: SpanId | None = None
     refusal: str | None = None
+    billing: Billing | None = None
+    structured: bool = False
+    warnings: list[str] = Field(default_factory=list)
 
 
 class Span(BaseModel):

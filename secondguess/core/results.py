@@ -76,12 +76,19 @@ class Calls(Frozen):
 
 
 class Usage(Frozen):
-    """What some calls took. Tokens are None when a provider did not say, and cost when there is no price."""
+    """What some calls took. Tokens are None when a provider did not say, and cost when there is no price.
+
+    `cached_tokens` are among the input tokens, and `reasoning_tokens` among the output tokens. The cost holds
+    an estimate for each attempt that `timed_out`. In JSON, these three are left out when they are 0.
+    """
 
     calls: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     cost: float | None = 0.0
+    cached_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+    reasoning_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+    timed_out: int = Field(default=0, exclude_if=lambda count: not count)
 
     def __add__(self, other: Usage) -> Usage:
         return self._combine(other, 1)

@@ -161,7 +161,7 @@ class ModelTable(Frozen):
     max_tokens: int | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     concurrency: int | None = None
-    price: tuple[float, float] | None = None
+    price: tuple[float, ...] | None = None
     timeout: float = Model.timeout
     retries: int = Model.retries
 

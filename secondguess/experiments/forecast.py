@@ -281,12 +281,15 @@ def _share(calls: list[Sent]) -> Share:
     model = calls[0].model
     read = round(sum(sent.weight * sent.input_tokens for sent in calls))
     written = round(sum(sent.weight * sent.output_tokens for sent in calls))
+    # Call by call, since some prices rise with the length of one prompt.
+    costs = [model.cost(sent.input_tokens, sent.output_tokens) for sent in calls]
+    weighted = [sent.weight * cost for sent, cost in zip(calls, costs, strict=True) if cost is not None]
     return Share(
         model=str(model),
         calls=round(sum(sent.weight for sent in calls)),
         input_tokens=read,
         output_tokens=written,
-        cost=model.cost(read, written),
+        cost=sum(weighted) if weighted else None,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from secondguess.core.actions import ActionSpace
+from secondguess.core.actions import ActionSpace, Schema
 from secondguess.core.errors import Unreadable
 from secondguess.models.messages import encodable
 
@@ -37,6 +37,17 @@ def request(action: ActionSpace, reason: bool = False, tools_first: bool = False
     if tools_first:
         opening = f"{first} Once you have what you need, {opening[0].lower()}{opening[1:]}"
     return f'{opening} one JSON object, {{"answer": VALUE}}, where VALUE is {action.describe()}'
+
+
+def reply_schema(schema: Schema) -> Schema:
+    """The schema of a whole reply, `{"answer": VALUE}`, from that of VALUE."""
+    value = {name: member for name, member in schema.items() if name != "$defs"}
+    shape = {"type": "object", "properties": {"answer": value}, "required": ["answer"]}
+    return (
+        shape
+        | {"additionalProperties": False}
+        | {name: schema[name] for name in schema.keys() - value.keys()}
+    )
 
 
 def spoken(text: str) -> str:

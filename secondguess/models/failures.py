@@ -3,15 +3,17 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from langchain_core import exceptions as lc
-from pydantic import SecretStr
 
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished, shorten
+from secondguess.models.credentials import hide, secrets_in
 from secondguess.models.model import Model
 
 LONGEST_WAIT = 600
@@ -125,11 +127,7 @@ def is_passing(error: BaseException) -> bool:
 
 def words(error: BaseException, model: Model) -> str:
     """What an error says, without any key."""
-    # OpenAI's client says "timed out" of any lost connection on aiohttp, whose own error has the cause.
-    cause = error.__cause__
-    while cause and not type(cause).__module__.startswith("aiohttp"):
-        cause = cause.__cause__
-    return redact(str(cause or error), model).strip() or type(error).__name__
+    return redact(str(error), model, getattr(error, "secrets", ())).strip() or type(error).__name__
 
 
 def translate(error: Exception, model: Model) -> SecondguessError:
@@ -150,24 +148,14 @@ def translate(error: Exception, model: Model) -> SecondguessError:
     return CallFailed(f"A call to {who} failed: {said}")
 
 
-def keys(model: Model) -> list[str]:
-    """Every value that the model might send as its key."""
-    headers = model.settings.get("default_headers") or getattr(model.source, "default_headers", None) or {}
-    named = {**os.environ, **model.settings, **headers}
-    secrets = [
-        str(value) for name, value in named.items() if _SECRET.search(name) or name == model.key_variable
-    ]
-    secrets += [
-        v.get_secret_value()
-        for v in getattr(model.source, "__dict__", {}).values()
-        if isinstance(v, SecretStr)
-    ]
-    return [*secrets, *re.findall(r"(?<=:)[^:/@]+(?=@)|(?<==)[^&]+", model.base_url or "")]
+def basic_authentication(url: str) -> str:
+    """The user and password in a URL, as a header carries them."""
+    parts = urlsplit(url)
+    return b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
 
 
-def redact(text: str, model: Model) -> str:
-    """The text without any key, since servers quote the keys that they refuse."""
-    for secret in sorted(keys(model), key=len, reverse=True):
-        if len(secret) >= 6:
-            text = text.replace(secret.removeprefix("Bearer "), "[hidden]")
-    return text
+def redact(text: str, model: Model, others: Iterable[str] = ()) -> str:
+    """The text without any secret that the model might send, since servers quote what they refuse."""
+    variables = [v for name, v in os.environ.items() if _SECRET.search(name) or name == model.key_variable]
+    given = [model.settings, getattr(model.source, "__dict__", {}), {"url": [model.url, unquote(model.url)]}]
+    return hide(text, [*variables, *secrets_in(given), basic_authentication(model.url), *others])

@@ -12,6 +12,10 @@ from secondguess.core.records import Message
 CHARACTERS = 4
 """In a token, on average."""
 
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+"""Where OpenAI-compatible servers put a model's reasoning, or its signature."""
+
+_REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
@@ -25,6 +29,29 @@ def user(text: str) -> Message:
 
 def assistant(text: str) -> Message:
     return {"role": "assistant", "content": text}
+
+
+def with_reasoning(reply: Message, text: str) -> Message:
+    """A reply that says `text` and calls no tool, with the reasoning that its provider wants back."""
+    blocks = [block for block in reply.get("content") or () if isinstance(block, dict)]
+    signed = any(b.get("type") in _REASONING_BLOCKS or "signature" in b.get("extras", {}) for b in blocks)
+    # Blocks go back unchanged or not at all, and never without the text that they led to.
+    whole = signed and any(block.get("text") for block in blocks)
+    whole = whole and not (reply.get("tool_calls") or reply.get("invalid_tool_calls"))
+    message = assistant(text) | ({"content": reply["content"]} if whole else {})
+    extra = {name: v for name, v in reply.get("additional_kwargs", {}).items() if name in REASONING_FIELDS}
+    return message | ({"additional_kwargs": extra} if extra else {})
+
+
+def with_cached_prefix(messages: Sequence[Message], *others: object) -> Sequence[Message]:
+    """With the system message marked for Anthropic's cache, unless the request has marks of its own."""
+    first = messages[0] if messages else {}
+    if first.get("role") != "system" or not first["content"] or not isinstance(first["content"], str):
+        return messages
+    if "'cache_control'" in str((messages, others)):
+        return messages
+    block = {"type": "text", "text": first["content"], "cache_control": {"type": "ephemeral"}}
+    return [first | {"content": [block]}, *messages[1:]]
 
 
 def record(message: BaseMessage) -> Message:

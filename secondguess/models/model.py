@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from secondguess.core.errors import InputError
+from secondguess.core.records import Billing
 from secondguess.core.values import fingerprint
+from secondguess.models import prices
+from secondguess.models.credentials import MARKER_TOKEN, routing, without_credentials, without_secrets
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -25,13 +29,11 @@ _CONNECTION = re.compile(
     r"(^|_)(key|token|secret|password|credentials|headers|client|timeout|retries|proxy|streaming|device)$"
 )
 _URLS = ("openai_api_base", "base_url", "anthropic_api_url", "azure_endpoint", "endpoint_url")
-_SECRET = re.compile(
-    r"(keys?|key_?id|token|ur[il]|endpoint|_base|host)$"
-    r"|secret|passw|credential|auth(?!or$)|header|cookie|query|signature|proxy|client",
-    re.IGNORECASE,
-)
-# What lies under these is named by the author of a JSON schema, and describes values without holding any.
-_SCHEMA_MEMBERS = ("properties", "$defs", "definitions")
+_URL_VARIABLES = {
+    "openai": ("OPENAI_API_BASE", "OPENAI_BASE_URL"),
+    "anthropic": ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"),
+    "ollama": ("OLLAMA_HOST",),
+}
 
 
 def default_model() -> str:
@@ -44,7 +46,8 @@ class Model:
 
     With `base_url`, `openai:NAME` speaks Chat Completions to that server. `settings` are passed on to the
     provider. `key_variable` names the environment variable that holds the key. `price` is what a million
-    input tokens and a million output tokens cost. `timeout` is in seconds for one request.
+    input tokens and a million output tokens cost, and optionally a million read from the provider's cache
+    and a million written to it. A model that genai-prices lists needs none. `timeout` is in seconds for one request.
     """
 
     source: str | BaseChatModel
@@ -55,7 +58,7 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     key_variable: str | None = None
     concurrency: int | None = None
-    price: tuple[float, float] | None = None
+    price: tuple[float, ...] | None = None
     timeout: float = 300
     retries: int = 11
 
@@ -81,8 +84,13 @@ class Model:
             value = getattr(self, name)
             if value is not None and not value >= least:
                 raise InputError(f"A model's {name} must be at least {least}, not {value}.")
-        if self.price is not None and not (len(self.price) == 2 and all(part >= 0 for part in self.price)):
-            raise InputError("A price is two numbers, at least 0: per million input and output tokens.")
+        if self.price is not None and not (
+            2 <= len(self.price) <= 4 and all(part >= 0 for part in self.price)
+        ):
+            raise InputError(
+                "A price is two numbers, at least 0: per million input and output tokens."
+                " Two more may follow, for tokens read from the cache and written to it."
+            )
 
     def _check_wrapped(self) -> None:
         from langchain_core.language_models import BaseChatModel
@@ -128,36 +136,56 @@ class Model:
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
 
+    def __repr__(self) -> str:
+        # A LangChain chat model would show its headers.
+        shown = [f"{f.name}={getattr(self, f.name)!r}" for f in fields(self)[1:] if f.repr]
+        return f"Model(source={str(self)!r}, {', '.join(shown)})"
+
     @cached_property
-    def endpoint(self) -> str:
-        """The base URL without the parts that may hold a secret. Empty for the provider's own."""
+    def url(self) -> str:
+        """The whole base URL, which may hold a secret. Empty for the provider's own."""
         urls = [
             self.base_url,
             *(self.settings.get(name) or getattr(self.source, name, None) for name in _URLS),
+            *map(os.environ.get, _URL_VARIABLES.get(self.provider, ())),
         ]
-        if self.provider == "openai":
-            urls += [os.environ.get("OPENAI_API_BASE"), os.environ.get("OPENAI_BASE_URL")]
-        url = urlsplit(next((url for url in urls if url and isinstance(url, str)), ""))
+        return next((url for url in urls if url and isinstance(url, str)), "")
+
+    @cached_property
+    def endpoint(self) -> str:
+        """The base URL without the parts that may hold a secret. Empty for the provider's own."""
+        url = urlsplit(self.url)
         return url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
 
     @cached_property
+    def _given_settings(self) -> dict[str, Any]:
+        if isinstance(self.source, str):
+            return {"temperature": self.temperature, "max_tokens": self.max_tokens, **self.settings}
+        # Many chat models leave settings out of their identifying parameters.
+        given = {name: getattr(self.source, name) for name in self.source.model_fields_set}
+        return given | dict(self.source._identifying_params)
+
+    @cached_property
     def _reply_settings(self) -> dict[str, Any]:
-        settings = {"temperature": self.temperature, "max_tokens": self.max_tokens, **self.settings}
-        if not isinstance(self.source, str):
-            # Many chat models leave settings out of their identifying parameters.
-            given = {name: getattr(self.source, name) for name in self.source.model_fields_set}
-            settings = given | dict(self.source._identifying_params)
         return {
-            name: float(value) if name == "temperature" else value
-            for name, value in settings.items()
-            if value is not None and _is_json(value) and not _CONNECTION.search(name) and name not in _URLS
+            name: float(value) if name == "temperature" else _with_text_keys(value)
+            for name, value in self._given_settings.items()
+            if value is not None and is_json(value) and name not in _URLS
+            if not _CONNECTION.search(name) or MARKER_TOKEN.search(name)
         }
 
     @cached_property
     def identity(self) -> str:
-        """A hash of all that decides the model's replies."""
+        """A hash of all that decides the model's replies, and of no credential."""
         weights = sample_weights(Path(self.name)) if self.is_local else []
-        return fingerprint(str(self), self.endpoint, self._reply_settings, weights)
+        settings = without_credentials("", self._reply_settings)
+        route = {
+            f"?{name}": value for name, value in routing(dict(parse_qsl(urlsplit(self.url).query))).items()
+        }
+        for name, headers in self._given_settings.items():
+            if name.endswith("headers") and isinstance(headers, Mapping):
+                route |= {header.lower(): str(value) for header, value in routing(headers).items()}
+        return fingerprint(str(self), self.endpoint, settings, weights, *filter(None, [route]))
 
     @cached_property
     def _recorded_settings(self) -> dict[str, Any]:
@@ -165,24 +193,18 @@ class Model:
         others = ("model", "model_name", "model_id", "_type", "stream")
         return {k: v for k, v in without_secrets(self._reply_settings).items() if k not in others}
 
-    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        """None when the price or the usage is unknown. A local model is free unless it is given a price."""
-        if self.price is None:
-            return 0.0 if self.is_local else None
+    def cost(
+        self, input_tokens: int | None, output_tokens: int | None, billing: Billing | None = None
+    ) -> float | None:
+        """Of one call. None when the price or the usage is unknown. A local model is free unless priced."""
+        if self.price is None and self.is_local:
+            return 0.0
         if input_tokens is None or output_tokens is None:
             return None
-        return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
-
-
-def without_secrets(value: Any) -> Any:
-    """JSON without the members, at any depth, whose names mark a credential, a header or an address."""
-    if isinstance(value, dict):
-        return {
-            name: member if name in _SCHEMA_MEMBERS else without_secrets(member)
-            for name, member in value.items()
-            if not _SECRET.search(name)
-        }
-    return list(map(without_secrets, value)) if isinstance(value, list | tuple) else value
+        if self.price is not None:
+            return prices.given_cost(self.price, input_tokens, output_tokens, billing)
+        listed = prices.listing(self.provider, self.name, self.endpoint)
+        return prices.listed_cost(listed, input_tokens, output_tokens, billing) if listed else None
 
 
 class Models(Protocol):
@@ -198,12 +220,17 @@ def _is_url(text: str) -> bool:
         return False
 
 
-def _is_json(value: object) -> bool:
+def is_json(value: object) -> bool:
     if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+        return all(isinstance(key, str | int) and is_json(item) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return all(map(_is_json, value))
+        return all(map(is_json, value))
     return value is None or isinstance(value, str | int | float)
+
+
+def _with_text_keys(value: Any) -> Any:
+    """As JSON sends it: the keys of `logit_bias={1: 5}` become text."""
+    return json.loads(json.dumps(value))
 
 
 def sample_weights(folder: Path) -> tuple[str, ...]:

@@ -1,23 +1,37 @@
-"""From a `Model` to the LangChain chat model that serves it, with the provider's own retries off."""
+"""From a `Model` to the client that serves it, with the provider's own retries off."""
 
+import asyncio
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
 from secondguess.core.errors import InputError, missing_extra, shorten
+from secondguess.models.chat_completions import ChatCompletions
+from secondguess.models.connections import of_this_loop, proxy_for
 from secondguess.models.failures import redact
-from secondguess.models.model import Model
+from secondguess.models.model import Model, is_json
+from secondguess.models.ollama import Ollama, address
 
-_EXTRAS = {"local": "local", "anthropic": "anthropic", "google_genai": "google", "ollama": "ollama"}
+Client = BaseChatModel | ChatCompletions | Ollama
+
+_EXTRAS = {"local": "local", "anthropic": "anthropic", "google_genai": "google"}
+_HEADERS = {"openai": "default_headers", "anthropic": "default_headers", "google_genai": "additional_headers"}
+# With one of these, only LangChain's client does what was asked.
+_FOR_LANGCHAIN = ("use_responses_api", "streaming", "openai_proxy", "disabled_params", "profile")
+_FOR_RESPONSES = ("reasoning", "include", "truncation", "context_management", "output_version")
 
 
-def connect(model: Model) -> BaseChatModel:
-    """A chat model for the running event loop. No request is made."""
+def connect(model: Model) -> Client:
+    """A client for the running event loop. No request is made."""
     if not isinstance(model.source, str):
-        return _without_retries(model.source)
+        return _for_this_loop(model.source)
     try:
-        return _without_retries(_create(model))
+        client = _create(model)
+        return _for_this_loop(client) if isinstance(client, BaseChatModel) else client
     except ImportError as error:
         if model.provider in _EXTRAS:
             raise missing_extra(_EXTRAS[model.provider], f"The model {model}") from error
@@ -28,9 +42,8 @@ def connect(model: Model) -> BaseChatModel:
         raise InputError(f"Cannot use {model}: {shorten(redact(str(error), model), 300)}") from None
 
 
-def _create(model: Model) -> BaseChatModel:
-    limit = "num_predict" if model.provider == "ollama" else "max_tokens"
-    asked = {"temperature": model.temperature, limit: model.max_tokens, "base_url": model.base_url}
+def _create(model: Model) -> Client:
+    asked = {"temperature": model.temperature, "max_tokens": model.max_tokens, "base_url": model.base_url}
     settings: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
     settings |= model.settings
     # A seed is derived for each call: one seed for all would make repeats identical.
@@ -43,6 +56,12 @@ def _create(model: Model) -> BaseChatModel:
         if not os.environ.get(model.key_variable):
             raise InputError(f"{model} takes its key from ${model.key_variable}, which is not set.")
         settings["api_key"] = os.environ[model.key_variable]
+    if model.provider == "ollama":
+        return Ollama(model.name, address(model.url), settings)
+    if model.provider == "openai" and _speaks_chat_completions(model, settings):
+        return ChatCompletions(model.name, model.url, settings)
+    if model.provider in _HEADERS:
+        _place_headers_and_query(model, settings)
     if model.provider == "openai":
         return _openai(model, settings)
     from langchain.chat_models import init_chat_model
@@ -51,10 +70,35 @@ def _create(model: Model) -> BaseChatModel:
     return chat
 
 
+def _speaks_chat_completions(model: Model, settings: Mapping[str, Any]) -> bool:
+    """Whether our own transport can serve it. It takes no SOCKS proxy, and no object as a setting."""
+    if urlsplit(model.url).hostname in (None, "api.openai.com") or not is_json(dict(settings)):
+        return False
+    special = _FOR_LANGCHAIN if model.base_url else _FOR_LANGCHAIN + _FOR_RESPONSES
+    return not any(map(settings.get, special)) and not (proxy_for(model.url) or "").startswith("socks")
+
+
+def _place_headers_and_query(model: Model, settings: dict[str, Any]) -> None:
+    """LangChain would send a setting that it does not know in the body, and append paths to a query."""
+    headers = {}
+    for name in (_HEADERS[model.provider], "default_headers", "extra_headers"):
+        headers |= settings.pop(name, None) or {}
+    if headers:
+        settings[_HEADERS[model.provider]] = headers
+    url = urlsplit(model.url)
+    query = dict(parse_qsl(url.query)) | settings.pop("default_query", {}) | settings.pop("extra_query", {})
+    if url.query:
+        settings["base_url"] = url._replace(query="").geturl()
+    if query and model.provider == "openai":
+        settings["default_query"] = query
+    elif query and model.provider == "anthropic":
+        settings["model_kwargs"] = {**settings.get("model_kwargs", {}), "extra_query": query}
+    elif query:
+        settings["client_args"] = {**settings.get("client_args", {}), "params": query}
+
+
 def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
-
-    from secondguess.models.served import ServedChat, http_client
 
     if not settings.get("api_key") and not os.environ.get("OPENAI_API_KEY"):
         if not model.endpoint:
@@ -64,28 +108,49 @@ def _openai(model: Model, settings: dict[str, Any]) -> BaseChatModel:
         # ChatOpenAI renames max_tokens to a newer field that many servers ignore, and its client refuses
         # settings that only such servers know, such as top_k.
         fields = {name for key, info in ChatOpenAI.model_fields.items() for name in (key, info.alias)}
-        body = {key: settings.pop(key) for key in list(settings) if key == "max_tokens" or key not in fields}
-        if "api.openai.com" in model.base_url and "max_tokens" in body:
-            settings["max_tokens"] = body.pop("max_tokens")
+        if not settings.get("use_responses_api") and "api.openai.com" not in model.base_url:
+            fields.remove("max_tokens")
+        body = {key: settings.pop(key) for key in list(settings) if key not in fields}
         settings = {
             "use_responses_api": False,
             **settings,
             "extra_body": body | settings.get("extra_body", {}),
         }
-    # LangChain would share one connection pool between event loops, which fails once a loop has closed.
-    own = {"model": model.name, "max_retries": 0, "http_async_client": http_client(model.base_url)}
-    return (ServedChat if model.base_url else ChatOpenAI)(**own | settings)
+    return ChatOpenAI(**{"model": model.name} | settings)
 
 
-def _without_retries(chat: BaseChatModel) -> BaseChatModel:
-    """A copy that sends each request once, and never answers from LangChain's cache."""
+def _for_this_loop(chat: BaseChatModel) -> BaseChatModel:
+    """A copy that sends each request once, on this loop's connections, and never from LangChain's cache.
+
+    LangChain shares one connection pool between event loops, which fails once a loop has closed.
+    """
     changes: dict[str, Any] = {"cache": False}
     if "max_retries" in type(chat).model_fields:
         changes["max_retries"] = 0
     if root := getattr(chat, "root_async_client", None):
-        root = root.with_options(max_retries=0)
+        from openai import DefaultAsyncHttpxClient
+
+        shared = type(root._client).__module__.startswith(("langchain_openai", "openai"))
+        own = shared and getattr(chat, "http_async_client", None) is None
+        root = root.with_options(max_retries=0, http_client=_pool(DefaultAsyncHttpxClient) if own else None)
         changes |= {"root_async_client": root, "async_client": root.chat.completions}
-    copy = chat.model_copy(update=changes)
+    copy: Any = chat.model_copy(update=changes)
     for cached in ("_client_params", "_async_client"):
         vars(copy).pop(cached, None)
-    return copy
+    if chat._llm_type == "anthropic-chat" and not copy.anthropic_proxy:
+        import anthropic
+
+        given = getattr(copy, "http_async_client", None) or getattr(copy, "async_client", None)
+        pool = None if given else _pool(anthropic.DefaultAsyncHttpxClient)
+        vars(copy)["_async_client"] = copy._async_client.with_options(max_retries=0, http_client=pool)
+    if chat._llm_type == "chat-ollama":
+        copy._set_clients()
+    result: BaseChatModel = copy
+    return result
+
+
+def _pool(kind: Any) -> Any:
+    """None outside an event loop, where a client is only asked what its model can do."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        return of_this_loop(kind, kind.aclose)

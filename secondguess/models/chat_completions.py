@@ -1,0 +1,166 @@
+"""Chat Completions to any OpenAI-compatible server, spoken directly.
+
+LangChain's client drops the reasoning that such servers want back, and costs more time than a fast server.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import AIMessage, convert_to_openai_messages
+from langchain_core.output_parsers.openai_tools import make_invalid_tool_call, parse_tool_call
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from secondguess.core.actions import Schema
+from secondguess.core.records import Message
+from secondguess.models.connections import Server
+from secondguess.models.failures import ProviderError
+from secondguess.models.messages import REASONING_FIELDS, with_cached_prefix
+
+# Settings of LangChain's client, which a server must not be sent.
+_CLIENT_SETTINGS = (
+    "api_key", "openai_api_key", "base_url", "openai_api_base", "organization", "openai_organization", "timeout",
+    "request_timeout", "max_retries", "use_responses_api", "stream_usage", "streaming", "disable_streaming",
+    "tiktoken_model_name", "include_response_headers", "output_version", "cache", "verbose", "tags",
+)  # fmt: skip
+_SIGNATURES = "tool_call_extra_content"
+
+
+class ChatCompletions:
+    def __init__(self, name: str, url: str, settings: dict[str, Any]) -> None:
+        settings = {**settings, **settings.get("model_kwargs", {})}
+        settings.pop("model_kwargs", None)
+        key = settings.get("api_key") or settings.get("openai_api_key") or os.environ.get("OPENAI_API_KEY")
+        organization = settings.get("organization") or settings.get("openai_organization")
+        headers = {
+            "OpenAI-Organization": organization or os.environ.get("OPENAI_ORG_ID"),
+            "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
+            **(settings.pop("default_headers", None) or {}),
+            **(settings.pop("extra_headers", None) or {}),
+        }
+        query = (settings.pop("default_query", None) or {}) | (settings.pop("extra_query", None) or {})
+        self.name, self.server = name, Server.at(url, key or "no-key", headers, query)
+        if "stop_sequences" in settings:
+            settings["stop"] = settings.pop("stop_sequences")
+        self._extra = settings.pop("extra_body", None) or {}
+        self._settings = {k: v for k, v in settings.items() if k not in _CLIENT_SETTINGS and v is not None}
+        self._limit = "max_tokens"
+
+    @cached_property
+    def profile(self) -> Any:
+        """What LangChain knows of a model of this name."""
+        from langchain_openai import ChatOpenAI
+
+        return ChatOpenAI(model=self.name, api_key="unused").profile  # type: ignore[arg-type]
+
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[Schema], options: dict[str, Any]
+    ) -> AIMessage:
+        if self.name.startswith("anthropic/"):
+            messages = with_cached_prefix(messages, tools, options)
+        body = {"model": self.name, "messages": [*map(_sent, messages)], "stream": False, **self._settings}
+        body |= self._extra | options | (options.get("extra_body") or {})
+        body.pop("extra_body", None)
+        along = body.pop("extra_headers", None), body.pop("extra_query", None)
+        if tools:
+            body["tools"] = [*map(convert_to_openai_tool, tools)]
+        if "tool_choice" in body:
+            body["tool_choice"] = _tool_choice(body["tool_choice"])
+        if "max_tokens" in body:
+            body[self._limit] = body.pop("max_tokens")
+        try:
+            reply = await self.server.request("/chat/completions", body, *along)
+        except ProviderError as error:
+            # Many servers ignore the newer name, so it is sent only to one that asks for it.
+            if (
+                error.status_code != 400
+                or "max_tokens" not in body
+                or "'max_completion_tokens'" not in str(error)
+            ):
+                raise
+            self._limit = "max_completion_tokens"
+            body[self._limit] = body.pop("max_tokens")
+            reply = await self.server.request("/chat/completions", body, *along)
+        return _received(reply)
+
+
+def _tool_choice(choice: Any) -> Any:
+    """From LangChain's spellings."""
+    if choice in (True, "any"):
+        return "required"
+    if isinstance(choice, str) and choice not in ("auto", "none", "required"):
+        return {"type": "function", "function": {"name": choice}}
+    return choice or "auto"
+
+
+def _sent(message: Message) -> Message:
+    extra, content = message.get("additional_kwargs", {}), message["content"]
+    if not isinstance(content, str):
+        blocks = [b for b in content if not isinstance(b, dict) or b.get("type") != "tool_use"]
+        content = convert_to_openai_messages([("user", blocks)], text_format="block")[0]["content"] or ""
+    sent = {"role": extra.get("__openai_role__", message["role"]), "content": content}
+    if message["role"] == "tool":
+        return sent | {"tool_call_id": message["tool_call_id"]}
+    if message.get("name"):
+        sent["name"] = message["name"]
+    calls = [(call, json.dumps(call["args"], ensure_ascii=False)) for call in message.get("tool_calls", [])]
+    calls += [(call, call["args"]) for call in message.get("invalid_tool_calls", [])]
+    if calls:
+        sent["content"] = content or None
+        sent["tool_calls"] = [
+            {"type": "function", "id": call["id"], "function": {"name": call["name"], "arguments": arguments}}
+            for call, arguments in calls
+        ]
+        for call, signature in zip(sent["tool_calls"], extra.get(_SIGNATURES, []), strict=False):
+            call |= {"extra_content": signature} if signature else {}
+    return sent | {name: extra[name] for name in REASONING_FIELDS if name in extra}
+
+
+def _received(reply: dict[str, Any]) -> AIMessage:
+    choice = (reply.get("choices") or [{}])[0]
+    if choice.get("error") or not isinstance(choice.get("message"), dict):
+        raise ProviderError(choice.get("error") or "the server's reply is not a chat completion")
+    message, calls, garbled = choice["message"], [], []
+    asked = message.get("tool_calls") or []
+    for call in asked:
+        try:
+            parsed = parse_tool_call(call, return_id=True)
+            if not parsed or not isinstance(parsed["args"], dict):
+                raise ValueError("the arguments are not one JSON object")
+            calls.append(parsed)
+        except (ValueError, TypeError) as error:
+            garbled.append(make_invalid_tool_call(call, str(error)))
+    extra = {name: message[name] for name in (*REASONING_FIELDS, "refusal") if message.get(name)}
+    if any(signatures := [call.get("extra_content") for call in asked]):
+        extra[_SIGNATURES] = signatures
+    about = {name: reply.get(name) for name in ("model", "service_tier", "system_fingerprint")}
+    return AIMessage(
+        message.get("content") or "",
+        name=message.get("name"),
+        additional_kwargs=extra,
+        tool_calls=calls,
+        invalid_tool_calls=garbled,
+        response_metadata=about | {name: choice.get(name) for name in ("finish_reason", "logprobs")},
+        usage_metadata=_usage(reply.get("usage") or {}),
+    )
+
+
+def _usage(usage: dict[str, Any]) -> dict[str, Any] | None:
+    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if read is None or (written is None and not usage.get("total_tokens")):
+        return None
+    prompt, completion = (usage.get(f"{part}_tokens_details") or {} for part in ("prompt", "completion"))
+    return {
+        "input_tokens": read,
+        "output_tokens": written or 0,
+        "total_tokens": usage.get("total_tokens") or 0,
+        "input_token_details": {
+            "cache_read": prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+            "cache_creation": prompt.get("cache_write_tokens")
+            or usage.get("cache_creation_input_tokens")
+            or 0,
+        },
+        "output_token_details": {"reasoning": completion.get("reasoning_tokens") or 0},
+    }

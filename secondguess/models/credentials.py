@@ -1,0 +1,93 @@
+"""Which settings are secret. A secret is in no call's key, no record and no error."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from pydantic import SecretStr
+
+CREDENTIAL = re.compile(r"key|token|secret|passw|credential|auth|cookie|(^|\W)(sig|signature|code)$", re.I)
+"""Matches the name of a header, a query parameter or an environment variable that holds a credential."""
+
+MARKER_TOKEN = re.compile(r"(^|_)(stop|eos|eot|bos|pad|sep|start|end)_token$")
+"""Matches the name of a setting whose token is a piece of text, and no credential."""
+
+_PRIVATE = re.compile(
+    r"(keys?|key_?id|token|ur[il]|endpoint|_base|host)$"
+    r"|secret|passw|credential|auth(?!or$)|header|cookie|query|signature|proxy|client",
+    re.IGNORECASE,
+)
+_IN_A_BODY = re.compile(r"api.?key|authorization|secret|password|(access|auth|api|bearer).?token$", re.I)
+# These say who is calling or which trace a call is in, and cannot change a reply.
+_LABEL = re.compile(r"user-agent|referer|x-title|trace(parent|state)|baggage|(request|correlation)-id", re.I)
+# What lies under these is named by the author of a JSON schema, and describes values without holding any.
+_SCHEMA_MEMBERS = ("properties", "$defs", "definitions")
+_SHORTEST = 6
+
+
+def _is_private(name: object) -> bool:
+    return bool(_PRIVATE.search(str(name))) and not MARKER_TOKEN.search(str(name))
+
+
+def without_secrets(value: Any) -> Any:
+    """JSON without the members, at any depth, whose names mark a credential, a header or an address."""
+    if isinstance(value, dict):
+        return {
+            name: member if name in _SCHEMA_MEMBERS else without_secrets(member)
+            for name, member in value.items()
+            if not _is_private(name)
+        }
+    return list(map(without_secrets, value)) if isinstance(value, list | tuple) else value
+
+
+def routing(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The headers or query parameters that may change a reply."""
+    return {
+        name: value
+        for name, value in parameters.items()
+        if not (CREDENTIAL.search(name) or _LABEL.search(name) or re.match("(Bearer|Basic) ", str(value)))
+    }
+
+
+def without_credentials(name: str, value: Any) -> Any:
+    """A setting as a call's key hashes it, so that a new credential keeps the recorded calls."""
+    if isinstance(value, list | tuple):
+        return [without_credentials("", item) for item in value]
+    if not isinstance(value, dict) or name in _SCHEMA_MEMBERS:
+        return value
+    if name.endswith(("headers", "query")):
+        return routing(value)
+    return {k: without_credentials(str(k), v) for k, v in value.items() if not _IN_A_BODY.search(str(k))}
+
+
+def secrets_in(value: object, private: bool = False) -> Iterator[str]:
+    """Every value that `without_secrets` leaves out."""
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, Mapping):
+        for name, member in value.items():
+            if name not in _SCHEMA_MEMBERS:
+                yield from secrets_in(member, private or _is_private(name))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(item, private)
+    elif private and isinstance(value, str | int):
+        text = str(value)
+        # Of an address, only the password and the query are secret. Of a header, any part may be quoted.
+        yield from [] if "://" in text else [text, text.partition(" ")[2]]
+        yield from re.findall(r"(?<=:)[^:/@]+(?=@)|(?<==)[^&;]+", text)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """The text without the secrets, as they are or as JSON, Python or a URL would escape them."""
+    forms = {
+        form
+        for secret in map(str.strip, secrets)
+        if len(secret) >= _SHORTEST
+        for form in (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret), quote_plus(secret))
+    }
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, "[hidden]")
+    return text

@@ -1,0 +1,147 @@
+"""Ollama's own API, and the check that one of its other APIs has read a whole prompt.
+
+Ollama drops old messages and then the middle of a prompt to fit its context, and says nothing. Only its own
+API can be told not to, and LangChain's client has no way to tell it.
+"""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import AIMessage, convert_to_openai_messages
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from secondguess.core.actions import Schema
+from secondguess.core.records import Message
+from secondguess.models.connections import Server
+from secondguess.models.failures import ProviderError
+from secondguess.models.messages import restore
+
+MORE_CONTEXT = (
+    "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or give an ollama: model the setting num_ctx."
+)
+
+_OUTSIDE_OPTIONS = ("think", "format", "keep_alive", "logprobs", "top_logprobs")
+_RENAMED = {"reasoning": "think", "max_tokens": "num_predict"}
+_NOT_SENT = ("base_url", "api_key", "tool_choice", "parallel_tool_calls", "validate_model_on_init", "timeout")
+_TEMPLATE_TOKENS = 512
+
+_other_servers: set[str] = set()
+
+
+def address(url: str | None) -> str:
+    """`url`, or `$OLLAMA_HOST`, in which the scheme and the port may be left out."""
+    url = url or os.environ.get("OLLAMA_HOST") or "127.0.0.1"
+    if "://" in url:
+        return url
+    parts = urlsplit(f"http://{'127.0.0.1' if url.startswith(':') else ''}{url}")
+    return (parts if parts.port else parts._replace(netloc=f"{parts.netloc}:11434")).geturl()
+
+
+class Ollama:
+    profile = None
+
+    def __init__(self, name: str, url: str, settings: Mapping[str, Any]) -> None:
+        settings = dict(settings)
+        clients = [settings.pop(f"{kind}client_kwargs", None) or {} for kind in ("", "sync_", "async_")]
+        given = [client.get("headers") for client in clients]
+        given += [settings.pop(name, None) for name in ("default_headers", "extra_headers")]
+        headers = {name: value for layer in given for name, value in (layer or {}).items()}
+        key = settings.get("api_key") or os.environ.get("OLLAMA_API_KEY")
+        self.name, self.server = name, Server.at(url, key, headers, settings.pop("default_query", {}))
+        self._settings = settings
+
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[Schema], options: dict[str, Any]
+    ) -> AIMessage:
+        given = {_RENAMED.get(k, k): v for k, v in (self._settings | options).items() if v is not None}
+        body = {"model": self.name, "messages": _sent(messages), "stream": False}
+        body |= {name: given.pop(name) for name in _OUTSIDE_OPTIONS if name in given}
+        if (shape := given.pop("response_format", {"type": "text"}))["type"] != "text":
+            body["format"] = shape.get("json_schema", {}).get("schema", "json")
+        # It has no tool_choice, so tools are turned off by leaving them out.
+        if tools and given.get("tool_choice") != "none":
+            body["tools"] = [*map(convert_to_openai_tool, tools)]
+        nested = given.pop("options", {})
+        body["options"] = nested | {name: value for name, value in given.items() if name not in _NOT_SENT}
+        try:
+            reply = await self.server.request("/api/chat", body | {"truncate": False, "shift": False})
+        except ProviderError as error:
+            if "context length" in str(error):
+                raise ContextOverflowError(f"{error.body}. {MORE_CONTEXT}") from None
+            raise
+        if not reply.get("done"):
+            raise ProviderError("the server broke off its reply")
+        received = _received(reply)
+        if given.get("tool_choice") not in (None, "none", "auto"):
+            received.response_metadata["warnings"] = ["Ollama cannot force a tool, so the model chose."]
+        return received
+
+    async def contexts(self) -> dict[str, int] | None:
+        """The context of each loaded model, or None if the server is not Ollama."""
+        if self.server.url in _other_servers:
+            return None
+        try:
+            loaded = (await self.server.request("/api/ps"))["models"]
+        except (ProviderError, KeyError):
+            _other_servers.add(self.server.url)
+            return None
+        return {m["name"].lower().removesuffix(":latest"): m.get("context_length", 0) for m in loaded}
+
+    async def check_whole(self, messages: Sequence[Message], tools: Sequence[Schema], used: int) -> None:
+        """Raises if the prompt was cut for a reply that took `used` tokens, the prompt's included."""
+        if (contexts := await self.contexts()) is None:
+            return
+        context = contexts.get(self.name.lower().removesuffix(":latest"), 0)
+        if 0 < context < used:
+            raise ContextOverflowError(f"Ollama cut it to its context of {context} tokens. {MORE_CONTEXT}")
+        # No token is shorter than a byte. Of a longer prompt, Ollama's own API will say whether it fits.
+        if len(json.dumps([messages, tools])) + _TEMPLATE_TOKENS > context:
+            await self.complete(messages, tools, {"num_predict": 1})
+
+
+def _sent(messages: Sequence[Message]) -> list[Message]:
+    sent, names = [], {}
+    for message, restored in zip(messages, restore(messages), strict=True):
+        one: Message = {"role": message["role"], "content": str(restored.text)}
+        if not isinstance(restored.content, str) and message["role"] != "assistant":
+            blocks = convert_to_openai_messages([("user", restored.content)], text_format="block")[0][
+                "content"
+            ]
+            if images := [block["image_url"]["url"] for block in blocks if block["type"] == "image_url"]:
+                one["images"] = [image.rpartition(",")[2] for image in images]
+        if thinking := message.get("additional_kwargs", {}).get("reasoning_content"):
+            one["thinking"] = thinking
+        for call in message.get("tool_calls", []):
+            names[call["id"]] = call["name"]
+            function = {"name": call["name"], "arguments": call["args"]}
+            one.setdefault("tool_calls", []).append({"id": call["id"], "function": function})
+        if answered := message.get("tool_call_id"):
+            one |= {"tool_call_id": answered, "tool_name": names.get(answered, "")}
+        sent.append(one)
+    return sent
+
+
+def _received(reply: dict[str, Any]) -> AIMessage:
+    message, read, written = reply["message"], reply.get("prompt_eval_count", 0), reply.get("eval_count", 0)
+    return AIMessage(
+        message.get("content") or "",
+        additional_kwargs={"reasoning_content": message.get("thinking")},
+        tool_calls=[
+            {
+                "name": call["function"]["name"],
+                "args": call["function"].get("arguments") or {},
+                "id": call.get("id"),
+            }
+            for call in message.get("tool_calls") or []
+        ],
+        response_metadata={
+            "model": reply.get("model"),
+            "done_reason": reply.get("done_reason"),
+            "logprobs": {"content": reply.get("logprobs")},
+        },
+        usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
+    )

@@ -1,0 +1,89 @@
+"""A reply's tokens, whichever way its provider counts them, and their cost at genai-prices' bundled prices."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from secondguess.core.records import Billing
+
+# Only their makers run these, so a server that has one under its name is a gateway to the maker.
+_PROPRIETARY = re.compile(r"gpt-[3-9]|o[1-9]\b|chatgpt-|claude-|gemini-|grok-")
+
+
+def counted(usage: Mapping[str, Any], tier: str | None) -> tuple[int, int, Billing | None]:
+    """All input tokens, all output tokens, and the parts of them that are priced apart."""
+
+    def part(side: str, name: str) -> int:
+        # LangChain puts a service tier before the name.
+        details = usage.get(f"{side}_token_details") or {}
+        return sum(count or 0 for key, count in details.items() if key.endswith(name))
+
+    read, written, total = usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]
+    reasoning = part("output", "reasoning")
+    # xAI and Gemini's compatible API count reasoning outside the completion, and inside the total.
+    outside = max(total - read - written, 0) or (reasoning if reasoning > written else 0)
+    cached = min(part("input", "cache_read"), read)
+    for_an_hour = part("input", "1h_input_tokens")
+    writes = min(
+        part("input", "cache_creation") + part("input", "5m_input_tokens") + for_an_hour, read - cached
+    )
+    billing = Billing(
+        reasoning_tokens=reasoning or outside,
+        cached_tokens=cached,
+        cache_write_tokens=writes,
+        cache_write_1h_tokens=min(for_an_hour, writes),
+        service_tier=None if tier in ("default", "standard", "auto") else tier,
+    )
+    return read, written + outside, None if billing == _PLAIN else billing
+
+
+_PLAIN = Billing()
+
+
+@cache
+def listing(provider: str, name: str, endpoint: str) -> tuple[str, str] | None:
+    """The provider and the model under which genai-prices lists a model, if it does."""
+    places: list[dict[str, Any]] = []
+    if not endpoint and provider not in ("local", "ollama", "custom"):
+        places.append({"provider_id": provider})
+    if endpoint.startswith("https://"):
+        places.append({"provider_api_url": endpoint})
+    if _PROPRIETARY.match(name) and provider not in ("local", "ollama"):
+        places.append({})
+    for place in places:
+        from genai_prices import Usage, calc_price
+
+        try:
+            found = calc_price(Usage(input_tokens=1000, output_tokens=1000), name, **place)
+        except LookupError:
+            continue
+        # An entry without prices is a gap in the list, and no free model.
+        if found.total_price or name.endswith(":free"):
+            return found.provider.id, name
+    return None
+
+
+def listed_cost(listed: tuple[str, str], read: int, written: int, billing: Billing | None) -> float:
+    """In US dollars."""
+    from genai_prices import Usage, calc_price
+
+    billing = billing or _PLAIN
+    usage = Usage(
+        input_tokens=read,
+        output_tokens=written,
+        cache_read_tokens=billing.cached_tokens,
+        cache_write_tokens=billing.cache_write_tokens,
+        cache_write_1h_tokens=billing.cache_write_1h_tokens,
+    )
+    tier = {"service_tier": billing.service_tier} if billing.service_tier else None
+    return float(calc_price(usage, listed[1], provider_id=listed[0], price_context=tier).total_price)
+
+
+def given_cost(price: tuple[float, ...], read: int, written: int, billing: Billing | None) -> float:
+    """At a million tokens' price: input, output, and optionally those read from and written to the cache."""
+    reading, writing, *others = price
+    hit, write = [*others, reading, reading][:2]
+    billing = billing or _PLAIN
+    cached = billing.cached_tokens * (hit - reading) + billing.cache_write_tokens * (write - reading)
+    return (read * reading + written * writing + cached) / 1e6
