@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+OLLAMA := $(if $(shell command -v ollama),,.venv-ollama/installed)
 
 .PHONY: demo test test-integration lint bench
 
@@ -11,8 +12,8 @@ demo: .venv/installed-demo
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration
 
-# Starts a real Phoenix, a real MLflow, a real model server and Chromium, which must be on PATH with chromedriver.
-test-integration: .venv/installed-integration .venv-phoenix/installed .venv-mlflow/installed
+# Starts a real Phoenix, a real MLflow, two real model servers and Chromium, which must be on PATH with chromedriver.
+test-integration: .venv/installed-integration .venv-phoenix/installed .venv-mlflow/installed $(OLLAMA)
 	$(BIN)/pytest -q tests/integration
 
 # Takes about an hour, and wants a quiet machine.
@@ -61,6 +62,11 @@ lint: .venv/installed-dev
 .venv-mlflow/installed: tests/integration/mlflow-requirements.txt
 	$(PYTHON) -m venv .venv-mlflow
 	.venv-mlflow/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+.venv-ollama/installed:
+	@command -v micromamba >/dev/null || { echo "Needs ollama on PATH, or micromamba to install it."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-ollama --override-channels -c conda-forge 'ollama=0.24.0=cpu*'
 	@touch $@
 
 .venv/installed-bench: .venv/installed-dev

@@ -13,6 +13,7 @@ from .core.interventions import Replace as Replace
 from .core.interventions import SetMove as SetMove
 from .core.observation import Observation as Observation
 from .core.protocols import Environment as Environment
+from .core.records import Billing as Billing
 from .core.records import Call as Call
 from .core.records import Episode as Episode
 from .core.records import Score as Score

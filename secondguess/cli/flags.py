@@ -29,7 +29,8 @@ class RunFlags:
     ] = None
     max_calls: Annotated[int | None, Option(min=0, help="Stop, resumably, after this many new calls.")] = None
     max_cost: Annotated[
-        float | None, Option(min=0, help="Stop, resumably, once this much is spent. Needs a price.")
+        float | None,
+        Option(min=0, help="Stop, resumably, once this much is spent. Needs a known or given price."),
     ] = None
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Retry a request that takes longer. [default: 300]")
@@ -100,7 +101,7 @@ class ModelFlags:
         list[str] | None,
         Option(
             metavar="[MODEL=]INPUT,OUTPUT",
-            help="What --model, or another MODEL, charges for a million tokens of each. May be repeated.",
+            help="What --model, or another MODEL, charges for a million tokens of each. Known models need none.",
         ),
     ] = None
 

@@ -87,7 +87,9 @@ def _spending(spent: Usage) -> str:
     if spent.input_tokens is None or spent.output_tokens is None:
         return "Tokens and cost: unknown, as a provider reported no usage."
     cost = "unknown without a --price for each model" if spent.cost is None else money(spent.cost)
-    return f"Tokens: {spent.input_tokens:,} in, {spent.output_tokens:,} out. Cost: {cost}."
+    cached = f" ({spent.cached_tokens:,} cached)" if spent.cached_tokens else ""
+    reasoning = f" ({spent.reasoning_tokens:,} reasoning)" if spent.reasoning_tokens else ""
+    return f"Tokens: {spent.input_tokens:,} in{cached}, {spent.output_tokens:,} out{reasoning}. Cost: {cost}."
 
 
 def _close(result: Result, flags: RunFlags) -> None:

@@ -5,6 +5,7 @@ LangChain's client drops the reasoning that such servers want back, and costs mo
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -46,7 +47,7 @@ class ChatCompletions:
             settings["stop"] = settings.pop("stop_sequences")
         self._extra = settings.pop("extra_body", None) or {}
         self._settings = {k: v for k, v in settings.items() if k not in _CLIENT_SETTINGS and v is not None}
-        self._limit = "max_tokens"
+        self._refused: set[str] = set()
 
     @cached_property
     def profile(self) -> Any:
@@ -60,7 +61,12 @@ class ChatCompletions:
     ) -> AIMessage:
         if self.name.startswith("anthropic/"):
             messages = with_cached_prefix(messages, tools, options)
-        body = {"model": self.name, "messages": [*map(_sent, messages)], "stream": False, **self._settings}
+        body: dict[str, Any] = {
+            "model": self.name,
+            "messages": [*map(_sent, messages)],
+            "stream": False,
+            **self._settings,
+        }
         body |= self._extra | options | (options.get("extra_body") or {})
         body.pop("extra_body", None)
         along = body.pop("extra_headers", None), body.pop("extra_query", None)
@@ -68,22 +74,31 @@ class ChatCompletions:
             body["tools"] = [*map(convert_to_openai_tool, tools)]
         if "tool_choice" in body:
             body["tool_choice"] = _tool_choice(body["tool_choice"])
-        if "max_tokens" in body:
-            body[self._limit] = body.pop("max_tokens")
-        try:
-            reply = await self.server.request("/chat/completions", body, *along)
-        except ProviderError as error:
+        while True:
             # Many servers ignore the newer name, so it is sent only to one that asks for it.
-            if (
-                error.status_code != 400
-                or "max_tokens" not in body
-                or "'max_completion_tokens'" not in str(error)
-            ):
-                raise
-            self._limit = "max_completion_tokens"
-            body[self._limit] = body.pop("max_tokens")
-            reply = await self.server.request("/chat/completions", body, *along)
-        return _received(reply)
+            if "max_tokens" in self._refused and "max_tokens" in body:
+                body["max_completion_tokens"] = body.pop("max_tokens")
+            if left_out := self._refused & set(REASONING_FIELDS):
+                body["messages"] = [
+                    {k: v for k, v in m.items() if k not in left_out} for m in body["messages"]
+                ]
+            try:
+                return _received(await self.server.request("/chat/completions", body, *along))
+            except ProviderError as error:
+                if not (refused := _refused_fields(error, body)):
+                    raise
+                self._refused |= refused
+
+
+def _refused_fields(error: ProviderError, body: dict[str, Any]) -> set[str]:
+    """Those that we can do without: `max_tokens`, and reasoning that a gateway gives but does not take back."""
+    said = str(error.body) if error.status_code in (400, 422) else ""
+    if "max_tokens" in body and re.search(r"Use \W*max_completion_tokens", said, re.IGNORECASE):
+        return {"max_tokens"}
+    if not re.search("unsupported|not permitted|extra_forbidden", said):
+        return set()
+    sent = {name for name in REASONING_FIELDS if any(name in message for message in body["messages"])}
+    return {name for name in sent if re.search(rf"""{name}\\?['"]""", said)}
 
 
 def _tool_choice(choice: Any) -> Any:
@@ -95,11 +110,20 @@ def _tool_choice(choice: Any) -> Any:
     return choice or "auto"
 
 
+def _parts(block: Any) -> list[Any]:
+    """A block of content as this API takes it. A tool call goes beside the content."""
+    if isinstance(block, str) or block.get("type") == "text":
+        block = {"type": "text", "text": block} if isinstance(block, str) else block
+        return [{name: block[name] for name in ("type", "text", "cache_control") if name in block}]
+    if block.get("type") in ("tool_use", "tool_call", "function_call"):
+        return []
+    return list(convert_to_openai_messages([("user", [block])], text_format="block")[0]["content"])
+
+
 def _sent(message: Message) -> Message:
     extra, content = message.get("additional_kwargs", {}), message["content"]
     if not isinstance(content, str):
-        blocks = [b for b in content if not isinstance(b, dict) or b.get("type") != "tool_use"]
-        content = convert_to_openai_messages([("user", blocks)], text_format="block")[0]["content"] or ""
+        content = [sent for block in content for sent in _parts(block)] or ""
     sent = {"role": extra.get("__openai_role__", message["role"]), "content": content}
     if message["role"] == "tool":
         return sent | {"tool_call_id": message["tool_call_id"]}

@@ -8,8 +8,10 @@ from urllib.parse import quote, quote_plus
 
 from pydantic import SecretStr
 
-CREDENTIAL = re.compile(r"key|token|secret|passw|credential|auth|cookie|(^|\W)(sig|signature|code)$", re.I)
-"""Matches the name of a header, a query parameter or an environment variable that holds a credential."""
+# The name of a header or a query parameter that holds a credential. A gateway's virtual key picks a provider.
+_CREDENTIAL = re.compile(
+    r"((?<!virtual.)key|token)$|secret|passw|credential|auth(?!or$)|cookie|(^|\W)(sig|signature|code)$", re.I
+)
 
 MARKER_TOKEN = re.compile(r"(^|_)(stop|eos|eot|bos|pad|sep|start|end)_token$")
 """Matches the name of a setting whose token is a piece of text, and no credential."""
@@ -47,7 +49,7 @@ def routing(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in parameters.items()
-        if not (CREDENTIAL.search(name) or _LABEL.search(name) or re.match("(Bearer|Basic) ", str(value)))
+        if not (_CREDENTIAL.search(name) or _LABEL.search(name) or re.match("(Bearer|Basic) ", str(value)))
     }
 
 

@@ -25,7 +25,10 @@ _REFUSALS = {
 }
 _STATUSES = {lc.ModelAuthenticationError: 401, lc.ModelPermissionDeniedError: 403, lc.ModelNotFoundError: 404}
 # Gemini words every 429 alike. Only the name of the quota tells a day's from a minute's.
-_QUOTA = re.compile(r"insufficient.quota|credit balance|billing.hard.limit|(?-i:PerDay)", re.IGNORECASE)
+_QUOTA = re.compile(
+    r"insufficient.quota|credit balance|billing.hard.limit|(?-i:PerDay)|\bbudget(_| limit )exceeded",
+    re.IGNORECASE,
+)
 _TOO_LONG = re.compile(r"context.(length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|Incorrect API key")
 # Whole codes and phrases, since an error may quote the prompt, which may itself be about moderation.
@@ -101,6 +104,11 @@ def is_refusal(error: BaseException) -> bool:
     )
 
 
+def is_timeout(error: BaseException) -> bool:
+    """Whether we or a gateway gave up on a request that the model may have been working on."""
+    return status(error) in (504, 524) or isinstance(error, TimeoutError | lc.ModelTimeoutError)
+
+
 def retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, in a header or in Google's `RetryInfo`, or 0."""
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
@@ -119,7 +127,8 @@ def is_passing(error: BaseException) -> bool:
     if not isinstance(error, Exception) or _says(error, _QUOTA) or retry_after(error) > LONGEST_WAIT:
         return False
     if code := status(error):
-        return code in (408, 429) or code >= 500
+        # OpenRouter's 402 names a wait when it is only the calls in flight that fill the budget.
+        return code in (408, 429) or code >= 500 or (code == 402 and retry_after(error) > 0)
     if isinstance(error, lc.ModelError):
         return error.is_retryable
     return any(_DROPPED.search(kind.__name__) for kind in type(error).__mro__)

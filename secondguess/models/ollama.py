@@ -17,7 +17,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from secondguess.core.actions import Schema
 from secondguess.core.records import Message
 from secondguess.models.connections import Server
-from secondguess.models.failures import ProviderError
+from secondguess.models.failures import ProviderError, status
 from secondguess.models.messages import restore
 
 MORE_CONTEXT = (
@@ -29,7 +29,7 @@ _RENAMED = {"reasoning": "think", "max_tokens": "num_predict"}
 _NOT_SENT = ("base_url", "api_key", "tool_choice", "parallel_tool_calls", "validate_model_on_init", "timeout")
 _TEMPLATE_TOKENS = 512
 
-_other_servers: set[str] = set()
+_is_ollama: dict[str, bool] = {}
 
 
 def address(url: str | None) -> str:
@@ -82,13 +82,17 @@ class Ollama:
 
     async def contexts(self) -> dict[str, int] | None:
         """The context of each loaded model, or None if the server is not Ollama."""
-        if self.server.url in _other_servers:
+        if (known := _is_ollama.get(self.server.url)) is False:
             return None
         try:
             loaded = (await self.server.request("/api/ps"))["models"]
-        except (ProviderError, KeyError):
-            _other_servers.add(self.server.url)
+        except (ProviderError, ConnectionError, KeyError) as error:
+            if known:
+                raise
+            if not isinstance(error, ConnectionError) and status(error) not in (429, 500, 503):
+                _is_ollama[self.server.url] = False
             return None
+        _is_ollama[self.server.url] = True
         return {m["name"].lower().removesuffix(":latest"): m.get("context_length", 0) for m in loaded}
 
     async def check_whole(self, messages: Sequence[Message], tools: Sequence[Schema], used: int) -> None:

@@ -310,10 +310,9 @@ def _finish_reason(reply: AIMessage) -> str | None:
 def record(request: Request, key: str, reply: AIMessage) -> Call:
     about, tokens = reply.response_metadata, reply.usage_metadata
     version = about.get("model_name") or about.get("model")
-    # A refused prompt with no usage was turned away unread. Some servers send zeros for what they do not count.
-    counts: tuple[int | None, int | None, Billing | None] = (
-        (0, 0, None) if about.get("refusal") else (None,) * 3
-    )
+    # A refusal with no usage was turned away unread. Some servers send zeros for usage that they do not count.
+    unknown = 0 if about.get("refusal") else None
+    counts: tuple[int | None, int | None, Billing | None] = unknown, unknown, None
     if tokens and tokens["input_tokens"]:
         counts = prices.counted(tokens, about.get("service_tier"))
     return Call(

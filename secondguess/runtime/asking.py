@@ -8,7 +8,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.records import Call, Message
 from secondguess.models import answers
-from secondguess.models.messages import assistant, user
+from secondguess.models.messages import user, with_reasoning
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.gateway import refusal
@@ -34,7 +34,9 @@ async def settle(scope: Scope, call: Call, action: ActionSpace) -> Decision:
     first = _decision(call, action)
     if first.valid or first.refused:
         return first
-    repair = await _continue(scope.at("repair"), call, REPAIR.format(why=first.invalid), action)
+    repair = await _continue(
+        scope.at("repair"), call, REPAIR.format(why=first.invalid), action, structured=True
+    )
     second = _decision(repair, action)
     if action.schema() is None:
         return second
@@ -59,13 +61,15 @@ async def follow_up(scope: Scope, decision: Decision, text: str, action: ActionS
     return reply.replace(author=decision.author)
 
 
-async def _continue(scope: Scope, call: Call, text: str, action: ActionSpace) -> Call:
+async def _continue(
+    scope: Scope, call: Call, text: str, action: ActionSpace, structured: bool = False
+) -> Call:
     # Some providers refuse an empty message.
-    messages = [*call.messages, assistant(answers.spoken(call.text) or "(no reply)"), question(text, action)]
+    said = with_reasoning(call.reply, answers.spoken(call.text) or "(no reply)")
     asked = scope.gateway.request_of(call)
-    return await scope.call(
-        Request(asked.model, messages, action.schema(), tools=asked.tools).with_tools_off()
-    )
+    messages = [*call.messages, said, question(text, action)]
+    request = Request(asked.model, messages, action.schema(), tools=asked.tools, structured=structured)
+    return await scope.call(request.with_tools_off())
 
 
 def _decision(call: Call, action: ActionSpace) -> Decision:

@@ -1,16 +1,50 @@
 """Counts calls and money, and stops a run at its limits."""
 
 import math
-from collections.abc import Iterator, Mapping
+from asyncio import CancelledError
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 
+from langchain_core.messages import AIMessage
+
 from secondguess.core.errors import InputError, Unfinished
+from secondguess.core.records import Call
 from secondguess.core.results import Usage
+from secondguess.core.values import as_json
+from secondguess.models import failures
+from secondguess.models.messages import tokens
 from secondguess.models.model import Model
+from secondguess.models.transport import Request
 
 
 def money(cost: float) -> str:
     return f"{cost:,.2f}" if cost >= 1 else f"{cost:.6f}".rstrip("0").rstrip(".")
+
+
+def usage(model: Model, call: Call) -> Usage:
+    parts = call.billing.model_dump(include={"cached_tokens", "reasoning_tokens"}) if call.billing else {}
+    cost = model.cost(call.input_tokens, call.output_tokens, call.billing)
+    return Usage(
+        calls=1, input_tokens=call.input_tokens, output_tokens=call.output_tokens, cost=cost, **parts
+    )
+
+
+@dataclass
+class Meter:
+    """Counts the attempts at one request that timed out. A provider may finish those, and bill them."""
+
+    request: Request
+    send: Callable[[], Awaitable[AIMessage]]
+    timed_out: int = 0
+    call: Call | None = None
+
+    async def attempt(self) -> AIMessage:
+        try:
+            return await self.send()
+        except BaseException as error:
+            # Our own time-out arrives here as a cancellation.
+            self.timed_out += isinstance(error, CancelledError) or failures.is_timeout(error)
+            raise
 
 
 def models_in(plan: object) -> Iterator[Model]:
@@ -39,6 +73,7 @@ class Ledger:
     reused: int = 0
     failed: int = 0
     versions: dict[str, set[str]] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
     refusals: dict[str, str] = field(default_factory=dict)
     """The provider's reason for each refused call, new or reused, by the call's key."""
 
@@ -48,11 +83,21 @@ class Ledger:
             f" One reason: {reason}"
             for reason in sorted(self.refusals.values())[:1]
         ]
-        return refused + [
-            f"{model} changed version within this run: {', '.join(sorted(versions))}."
-            for model, versions in self.versions.items()
-            if len(versions) > 1
-        ]
+        notes = sorted(self.notes)
+        if self.spent.timed_out and self.spent.cost:
+            notes.append(
+                f"{self.spent.timed_out} of the attempts timed out, and may be billed."
+                " The cost includes an estimate for them."
+            )
+        return (
+            refused
+            + notes
+            + [
+                f"{model} changed version within this run: {', '.join(sorted(versions))}."
+                for model, versions in self.versions.items()
+                if len(versions) > 1
+            ]
+        )
 
 
 @dataclass
@@ -65,6 +110,7 @@ class Budget:
     priced: int = 0
     cost: float = 0.0
     unmetered: str | None = None
+    longest_reply: int = 0
 
     def check(self, model: Model) -> None:
         """Refuse a limit on cost that could not be held."""
@@ -90,6 +136,26 @@ class Budget:
         if self.max_cost is not None and self.cost >= self.max_cost:
             raise Unfinished(f"Stopped at the cost limit of {self.max_cost:g}, with {self.cost:.4g} spent.")
         self.started += 1
+
+    def charge(self, meter: Meter) -> Usage:
+        """Pay for a request's reply, and for each attempt that timed out as for that reply.
+
+        Without a reply, such an attempt costs its prompt and `max_tokens`, or else the longest reply so far.
+        """
+        request, model = meter.request, meter.request.model
+        if meter.call:
+            spent = usage(model, meter.call).replace(calls=0)
+            self.longest_reply = max(self.longest_reply, spent.output_tokens or 0)
+            each = spent.cost
+        elif meter.timed_out:
+            spent, read = Usage(), tokens(as_json([request.messages, request.tools]))
+            each = model.cost(read, model.max_tokens or self.longest_reply)
+        else:
+            return Usage()
+        if meter.timed_out:
+            spent += Usage(timed_out=meter.timed_out, cost=each and each * meter.timed_out)
+        self.pay(model, spent.cost)
+        return spent
 
     def pay(self, model: Model, cost: float | None) -> None:
         self.priced += 1

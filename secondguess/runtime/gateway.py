@@ -16,16 +16,11 @@ from secondguess.models import transport
 from secondguess.models.answers import WITHHELD
 from secondguess.models.model import Model
 from secondguess.models.transport import Request, Transport
-from secondguess.runtime.budget import Budget, Ledger
+from secondguess.runtime.budget import Budget, Ledger, Meter
 from secondguess.runtime.outages import Health, is_empty
 from secondguess.runtime.rate_limiter import RateLimiter, Semaphore, concurrency
 from secondguess.store.sqlite import Store
 from secondguess.traces.live import Live
-
-
-def usage(model: Model, call: Call) -> Usage:
-    cost = model.cost(call.input_tokens, call.output_tokens)
-    return Usage(calls=1, input_tokens=call.input_tokens, output_tokens=call.output_tokens, cost=cost)
 
 
 def refusal(call: Call) -> str | None:
@@ -119,6 +114,7 @@ class Gateway:
         if reason := refusal(call):
             ledger.refusals[call.key] = reason
         ledger.reused += reused
+        ledger.notes.update(f"{model}: {warning}" for warning in call.warnings)
         if call.version:
             ledger.versions.setdefault(str(model), set()).add(call.version)
         return call, reused
@@ -166,16 +162,19 @@ class Gateway:
             nonlocal paid
             if paid:
                 self.refuse_if_stopped()
-            attempt = (self.transport or transport.prepare)(sent, key)
-            call = transport.record(sent, key, await limiter.send(model, attempt, lambda: bool(self.stopped)))
-            if is_empty(call) and call.input_tokens is None:
-                # An outage reports no usage, and must not leave the whole run's cost unknown.
-                call = call.replace(input_tokens=0, output_tokens=0)
+            meter = Meter(sent, (self.transport or transport.prepare)(sent, key))
+            try:
+                reply = await limiter.send(model, meter.attempt, lambda: bool(self.stopped))
+                call = transport.record(sent, key, reply)
+                if is_empty(call) and call.input_tokens is None:
+                    # An outage reports no usage, and must not leave the whole run's cost unknown.
+                    call = call.replace(input_tokens=0, output_tokens=0)
+                meter.call = call
+            finally:
+                with self._limits.guard:
+                    ledger.spent += self.budget.charge(meter)
             # What follows an empty reply is paid for, but like any retry it is no new call.
-            spent, paid = usage(model, call).replace(calls=0), paid + 1
-            with self._limits.guard:
-                self.budget.pay(model, spent.cost)
-            ledger.spent += spent
+            paid += 1
             return call
 
         self.refuse_if_stopped()

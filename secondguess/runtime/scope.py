@@ -11,8 +11,8 @@ from secondguess.core.records import Attributes, Call, Span, SpanId
 from secondguess.core.results import Usage
 from secondguess.core.values import fingerprint
 from secondguess.models.transport import Request
-from secondguess.runtime.budget import Ledger
-from secondguess.runtime.gateway import Gateway, usage
+from secondguess.runtime.budget import Ledger, usage
+from secondguess.runtime.gateway import Gateway
 from secondguess.runtime.inputs import Inputs
 from secondguess.traces import conventions
 

@@ -1,6 +1,7 @@
 """Starts a real server on loopback, and stops it again."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -35,7 +36,12 @@ def serving(command, health, folder, settings=None):
     log = folder / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            command, env=inherited | (settings or {}), cwd=folder, stdout=output, stderr=subprocess.STDOUT
+            command,
+            env=inherited | (settings or {}),
+            cwd=folder,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
         )
 
     def settled():
@@ -47,5 +53,7 @@ def serving(command, health, folder, settings=None):
             pytest.fail(f"The server did not start:\n{log.read_text()[-3000:]}")
         yield
     finally:
-        process.kill()
+        # A server may run its model in a process of its own.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -65,6 +65,11 @@ def test_an_error_inside_a_200_is_sorted_by_the_status_that_it_names(api, code, 
     assert "Upstream failed." in str(ours)
 
 
+def test_openrouters_402_passes_only_if_it_names_a_wait():
+    assert failures.is_passing(raised("chat", error(402, "In-flight budget exhausted", retry_after=3))[0])
+    assert not failures.is_passing(raised("chat", error(402, "Insufficient credits"))[0])
+
+
 def out_of(quota):
     return google_error(
         429,

@@ -9,10 +9,13 @@ import torch
 from transformers import AutoModelForCausalLM, GraniteConfig
 
 from secondguess import Agent, InputError, Model, Run, Skill, Task, audit
+from secondguess.models.answers import spoken
 from secondguess.models.local.engine import Engine, engine
 from secondguess.models.local.loading import load
 from secondguess.models.local.pool import Pool, Strand, make_pool
 from secondguess.models.local.writing import Order
+from secondguess.models.messages import system, user
+from tests.support.providers import attempt
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHARED = "You keep a stockroom. The kettle is in room Cobalt, and the ladder is in room Amber."
@@ -147,3 +150,42 @@ def test_a_processor_held_to_avx2_gets_upcast_weights():
     code = "from secondguess.models.local.loading import best_dtype; print(best_dtype('cpu'))"
     env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
     assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "upcast"
+
+
+TURNS = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+OPENING = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+
+
+def written_under(template, exact, monkeypatch, **request):
+    """The prompt that the engine read, and the call."""
+    orders, submit = [], exact.submit
+    monkeypatch.setattr(exact.tokenizer, "chat_template", template)
+    monkeypatch.setattr(exact, "submit", lambda order: orders.append(order) or submit(order))
+    model = Model(f"local:{NAME}", max_tokens=4, settings={"device": "cpu", "dtype": "float32"})
+    call = attempt(model, system("Be brief."), user("Red or blue?"), **request)
+    return exact.tokenizer.decode(orders[0].prompt), call
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + TURNS,
+        TURNS.replace("in messages", "in messages if m.role != 'system'"),
+    ],
+)
+def test_a_template_without_a_system_role_still_shows_the_instructions(exact, monkeypatch, turns):
+    prompt, _ = written_under(turns + OPENING, exact, monkeypatch)
+    assert prompt.startswith("<|im_start|>user\nBe brief.\n\nRed or blue?<|im_end|>")
+
+
+@pytest.mark.parametrize("reason", [False, True])
+def test_a_think_block_that_the_template_opens_is_closed_before_the_answer(exact, monkeypatch, reason):
+    asked = {"schema": {"enum": ["red", "blue"]}, "reason": reason}
+    prompt, call = written_under(f"{TURNS}{OPENING}<think>\n", exact, monkeypatch, **asked)
+    assert (prompt + call.text).count("</think>") == 1
+    assert spoken(call.text) in ('{"answer": "red"}', '{"answer": "blue"}')
+
+
+def test_thought_that_the_limit_cuts_short_is_no_free_text_answer(exact, monkeypatch):
+    _, call = written_under(f"{TURNS}{OPENING}<think>\n", exact, monkeypatch)
+    assert len(call.text) > len("<think>") and spoken(call.text) == ""

@@ -64,3 +64,13 @@ def attempt(model, *messages, **request):
         return await transport.prepare(asked, "key")()
 
     return asked.recorded_in(transport.record(asked, "key", asyncio.run(send())))
+
+
+def ollama(message=None, **others):
+    """Ollama's own API."""
+    body = {"model": "tiny", "message": {"role": "assistant", "content": RED, **(message or {})}}
+    counts = {"done": True, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 5}
+    return Response(body=body | counts | others)
+
+
+PLAIN = {"chat": chat, "responses": responses, "anthropic": anthropic, "gemini": gemini, "ollama": ollama}

@@ -17,7 +17,7 @@ from secondguess.core.actions import Schema
 from secondguess.core.errors import unknown
 from secondguess.models.local.engine import Engine, engine
 from secondguess.models.local.loading import best_device, best_dtype
-from secondguess.models.local.tool_format import instructed
+from secondguess.models.local.tool_format import instructed, takes_system, without_system
 from secondguess.models.local.writing import Order, Writing
 from secondguess.models.messages import record
 from secondguess.models.model import sample_weights
@@ -98,7 +98,10 @@ class LocalChat(BaseChatModel):
             chat = instructed(
                 chat, f"Give your final reply as JSON that fits this schema: {json.dumps(shape)}"
             )
-        prompt = self.engine.tokenizer.apply_chat_template(
+        tokenizer = self.engine.tokenizer
+        if any(message["role"] == "system" for message in chat) and not takes_system(tokenizer):
+            chat = without_system(chat)
+        prompt = tokenizer.apply_chat_template(
             chat,
             tools=list(tools) if tools and style.native else None,
             add_generation_prompt=True,
@@ -110,6 +113,11 @@ class LocalChat(BaseChatModel):
             free = max_tokens or self.max_tokens or TEXT_TOKENS
         else:
             free = (self.max_tokens or REASONING_TOKENS) if reason else 0
+        calling = style.calling(tools, tool_choice, parallel_tool_calls) if tools else None
+        # Some templates open the think block themselves. It is closed where no thought may come first.
+        thinking = tokenizer.decode(prompt[-8:]).rstrip().endswith("<think>")
+        if thinking and (not free or logprobs or (calling and calling.required)):
+            prompt, thinking = prompt + tokenizer.encode("\n</think>\n\n", add_special_tokens=False), False
         order = Order(
             prompt,
             answer_schema if shape is None else shape,
@@ -117,7 +125,8 @@ class LocalChat(BaseChatModel):
             self.temperature if temperature is None else temperature,
             seed,
             top_logprobs * logprobs,
-            calling=style.calling(tools, tool_choice, parallel_tool_calls) if tools else None,
+            calling=calling,
+            thinking=thinking,
             bare=shape is not None,
             stop=tuple(filter(None, [stop] if isinstance(stop, str) else stop or ())),
         )
@@ -131,7 +140,7 @@ class LocalChat(BaseChatModel):
         logprobs = {"content": [{"top_logprobs": first}]} if first else None
         calls = _calls(writing)
         reply = AIMessage(
-            writing.text,
+            "<think>" * writing.order.thinking + writing.text,
             tool_calls=calls,
             response_metadata={
                 "finish_reason": "tool_calls" if calls else writing.finish_reason,

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from jinja2 import TemplateError
@@ -113,6 +114,23 @@ class ToolFormat:
                 raise unknown("tool", choice, parameters)
             parameters, several = {choice: parameters[choice]}, False
         return Calling(markers, grammars.calls(parameters, listed=self.listed, several=several), required)
+
+
+def takes_system(tokenizer: Any) -> bool:
+    """Whether the chat template shows a system message. Gemma 2's refuses one, and others drop it."""
+    chat = [{"role": "system", "content": "probe_rule"}, {"role": "user", "content": "?"}]
+    with suppress(TemplateError):
+        return "probe_rule" in tokenizer.apply_chat_template(chat, tokenize=False)
+    return False
+
+
+def without_system(chat: Sequence[Message]) -> list[Message]:
+    """With each system message as the user's, and joined to its neighbour, since roles must alternate."""
+    turns = [message | {"role": "user"} if message["role"] == "system" else message for message in chat]
+    return [
+        {"role": role, "content": "\n\n".join(message["content"] for message in messages)}
+        for role, messages in groupby(turns, key=lambda message: message["role"])
+    ]
 
 
 def instructed(chat: Sequence[Message], rule: str) -> list[Message]:

@@ -21,7 +21,8 @@ class Order:
     """What to write. `free_tokens` bounds the free text, and is 0 for an answer alone.
 
     `alternatives` is the number of likeliest first tokens to report. A `bare` answer is the value alone,
-    with no `{"answer": ...}` around it. The free text ends before any of `stop`.
+    with no `{"answer": ...}` around it. The free text ends before any of `stop`. If `thinking`, the prompt
+    ends inside a think block.
     """
 
     prompt: list[int]
@@ -33,6 +34,7 @@ class Order:
     calling: Calling | None = None
     bare: bool = False
     stop: tuple[str, ...] = ()
+    thinking: bool = False
 
 
 class Writing:
@@ -134,6 +136,7 @@ class Writing:
         text = self.text
         thinking = text.rfind("<think>") > text.rfind("</think>")
         thought, close, spoken = text.rpartition("</think>")
+        thinking |= self.order.thinking and not close
         for marker, tokens in self._markers.items() if self._call_grammar and not thinking else ():
             if marker in spoken or tokens == [token]:
                 before, _, after = spoken.partition(marker)

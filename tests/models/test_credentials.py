@@ -1,0 +1,97 @@
+"""What is in a call's key, and what is never stored or printed."""
+
+import json
+from pathlib import Path
+
+import pytest
+from langchain_openai import ChatOpenAI
+
+from secondguess import Model
+from secondguess.models import failures
+from secondguess.store.sqlite import Store
+from secondguess.traces.otlp import stored_spans
+from tests.support.providers import PLAIN, at, attempt
+from tests.support.server import Response, Server, answer, error
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SECRET = "hush/4711+x"
+URL = "http://127.0.0.1:8000/v1"
+
+
+def identity(url=URL, **settings):
+    return Model("openai:tiny", base_url=url, settings=settings).identity
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda v: identity(extra_headers={"X-Route": v}),
+        lambda v: identity(default_headers={"x-portkey-provider": v}),
+        lambda v: identity(default_query={"deployment": v}),
+        lambda v: identity(f"{URL}?deployment={v}"),
+        lambda v: identity(stop_token=v),
+        lambda v: identity(logit_bias={ord(v): 5}),
+        lambda v: Model(ChatOpenAI(model="m", api_key="k", default_headers={"X-Route": v})).identity,
+        lambda v: Model(ChatOpenAI(model="m", api_key="k", logit_bias={ord(v): 5})).identity,
+    ],
+)
+def test_a_setting_that_can_change_the_reply_is_in_the_key(given):
+    assert given("a") == given("a") != given("b")
+
+
+def test_no_credential_or_label_is_in_the_key():
+    headers = {"Authorization": "a", "X-Api-Key": "b", "X-Pass": "Bearer c", "X-Title": "d"}
+    assert identity(f"{URL}?key=a", extra_headers=headers, api_key="b", hf_token="c") == identity()
+    assert identity(extra_body={"api_key": "a", "top_k": 1}) == identity(extra_body={"top_k": 1})
+    assert identity(default_query={"code": "a"}) == identity(default_query={"code": "b"})
+
+
+def test_integer_keys_and_a_stop_token_are_recorded():
+    with Server(answer("red")) as server:
+        call = attempt(server.model(settings={"logit_bias": {1: 5}, "stop_token": "<end>"}))
+    assert call.settings == {"logit_bias": {"1": 5}, "stop_token": "<end>"}
+    assert server.requests[0].body["logit_bias"] == {"1": 5}
+
+
+@pytest.mark.parametrize("api", PLAIN)
+def test_headers_and_queries_go_where_they_belong(api):
+    with Server(PLAIN[api]()) as server:
+        model = at(server, api, settings={"extra_headers": {"X-Route": "eu"}, "default_query": {"b": "2"}})
+        attempt(Model(model.source, base_url=f"{model.base_url}?a=1", settings=model.settings))
+    (request,) = server.requests
+    path, _, query = request.path.partition("?")
+    assert path.endswith(("/chat/completions", "/responses", "/messages", ":generateContent", "/api/chat"))
+    assert (request.headers["X-Route"], query) == ("eu", "a=1&b=2")
+    assert b"X-Route" not in request.data and b"query" not in request.data
+
+
+def echo(status, code=None):
+    return lambda request: error(
+        status, f"{request.path} {request.headers['X-Team']} {request.body.get('auth')}", code=code
+    )
+
+
+@pytest.mark.parametrize("fault", [echo(400), echo(401), echo(400, "content_filter")])
+def test_a_secret_that_an_error_repeats_is_nowhere(cli, tmp_path, fault):
+    settings = {"extra_headers": {"X-Team": SECRET}, "default_query": {"t": f"q-{SECRET}"}}
+    settings |= {"extra_body": {"auth": f"b-{SECRET}"}, "api_key": "test-key"}
+    flags = [part for name, v in settings.items() for part in ("--setting", f"{name}={json.dumps(v)}")]
+    flags += ["--limit", 2, "--conditions", "correct", "--repeats", 1, "--out", "run", "--concurrency", 1]
+    with Server("Hm.", "Hm.", fault) as server:
+        flags += ["--tasks", EXAMPLES / "stockroom.csv", "--base-url", f"{server.url}?sig=u-4711-x"]
+        outcome = cli("audit", EXAMPLES / "stockroom", *flags, "--json")
+    assert server.requests[-1].headers["X-Team"] == SECRET
+    with Store(tmp_path / "run", write=False) as store:
+        spans = [span.model_dump_json(exclude={"start", "end"}) for span in stored_spans(store, content=True)]
+    files = [file.read_bytes().decode("latin-1") for file in (tmp_path / "run").iterdir()]
+    assert "[hidden]" in outcome.stdout + outcome.stderr
+    assert [t for t in (outcome.stdout, outcome.stderr, *spans, *files) if "hush" in t or "u-4711" in t] == []
+
+
+def test_a_secret_of_one_call_or_of_a_langchain_model_is_hidden_too():
+    with Server(Response(400, {"error": {"message": f"Bad: {SECRET} and other-secret"}})) as server:
+        chat = ChatOpenAI(model="m", base_url=server.url, api_key="k", default_headers={"X-Team": SECRET})
+        with pytest.raises(Exception, match="Bad") as caught:
+            attempt(Model(chat), options={"extra_headers": {"X-Once": "other-secret"}})
+    assert "Bad: [hidden] and [hidden]" in str(failures.translate(caught.value, Model(chat)))
+    assert SECRET not in repr(Model(chat))

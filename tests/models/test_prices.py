@@ -1,0 +1,91 @@
+"""Costs against values worked by hand from each provider's list prices, per million tokens."""
+
+import threading
+
+import pytest
+
+from secondguess import Model, Run, Unfinished
+from tests.support.providers import anthropic, at, chat, gemini, responses
+from tests.support.quiz import quiz
+from tests.support.server import Server
+
+
+def completion(read, written, total, cached=0, reasoning=0, **others):
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": total}
+    usage["prompt_tokens_details"] = {"cached_tokens": cached}
+    return chat(usage=usage | {"completion_tokens_details": {"reasoning_tokens": reasoning}}, **others)
+
+
+RESPONSES = {"input_tokens": 10_000, "output_tokens": 3000, "total_tokens": 13_000}
+RESPONSES |= {
+    "input_tokens_details": {"cached_tokens": 8000},
+    "output_tokens_details": {"reasoning_tokens": 2900},
+}
+CLAUDE = {"input_tokens": 500, "cache_read_input_tokens": 8000, "cache_creation_input_tokens": 1500}
+CLAUDE |= {"output_tokens": 3000}
+HOUR = {"cache_creation": {"ephemeral_5m_input_tokens": 500, "ephemeral_1h_input_tokens": 1000}}
+GEMINI = {"promptTokenCount": 10_000, "cachedContentTokenCount": 8000, "candidatesTokenCount": 100}
+GEMINI |= {"thoughtsTokenCount": 2900, "totalTokenCount": 13_000}
+GPT = 2000 * 0.25 + 8000 * 0.025 + 3000 * 2
+FLASH = 2000 * 0.3 + 8000 * 0.03 + 3000 * 2.5
+
+# Each reply took 10,000 tokens in, of which 8,000 were cached, and 3,000 out.
+BILLS = {
+    "OpenAI": ("chat", "gpt-5-mini", completion(10_000, 3000, 13_000, 8000, 2900), GPT),
+    "Responses": ("responses", "gpt-5-mini", responses(usage=RESPONSES), GPT),
+    "flex": ("responses", "gpt-5-mini", responses(usage=RESPONSES, service_tier="flex"), GPT / 2),
+    "Anthropic": ("anthropic", "claude-haiku-4-5", anthropic(usage=CLAUDE), 500 + 800 + 1500 * 1.25 + 15_000),
+    "an hour's cache": (
+        "anthropic", "claude-haiku-4-5", anthropic(usage=CLAUDE | HOUR), 500 + 800 + 500 * 1.25 + 2000 + 15_000,
+    ),
+    "Gemini": ("gemini", "gemini-2.5-flash", gemini(usage=GEMINI), FLASH),
+    "Gemini's compatible API": ("chat", "gemini-2.5-flash", completion(10_000, 100, 13_000, 8000), FLASH),
+    "xAI": ("chat", "grok-3-mini", completion(10_000, 100, 13_000, 8000, 2900), 600 + 8000 * 0.075 + 1500),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("api", "name", "response", "cost"), BILLS.values(), ids=BILLS)
+def test_a_known_model_costs_what_its_provider_bills(api, name, response, cost):
+    with Server(response) as server:
+        spent = quiz(at(server, api, name), run=Run(max_cost=1)).spent
+    assert (spent.input_tokens, spent.cached_tokens, spent.output_tokens) == (10_000, 8000, 3000)
+    assert spent.cost == pytest.approx(cost / 1e6)
+
+
+@pytest.mark.parametrize(("price", "cost"), [((2, 10), 20_000 + 30_000), ((2, 10, 0.5), 8000 + 30_000)])
+def test_a_given_price_overrides_the_list(price, cost):
+    with Server(BILLS["xAI"][2]) as server:
+        spent = quiz(at(server, "chat", "grok-3-mini", price=price)).spent
+    assert (spent.reasoning_tokens, spent.cost) == (2900, pytest.approx(cost / 1e6))
+
+
+def test_the_cost_limit_counts_reasoning_outside_the_completion():
+    with Server(completion(10, 10, 1_000_020, reasoning=1_000_000)) as server, pytest.raises(Unfinished):
+        quiz(at(server, "chat", price=(1, 1), concurrency=1), 9, run=Run(max_cost=2))
+    assert len(server.requests) == 2
+
+
+def test_open_weights_are_priced_by_who_serves_them():
+    name = "openai:deepseek-chat"
+    assert Model(name, base_url="https://api.deepseek.com/v1").cost(1000, 1000) > 0
+    assert Model(name, base_url="http://127.0.0.1:8000/v1").cost(1000, 1000) is None
+    assert Model("openai:gpt-oss-20b", base_url="http://127.0.0.1:8000/v1").cost(1000, 1000) is None
+
+
+def test_an_attempt_that_timed_out_is_paid_for():
+    over = threading.Event()
+    with Server(lambda _: over.wait() and chat(), chat()) as server:
+        result = quiz(at(server, "chat", price=(1e6, 1e6), timeout=1.5))
+        over.set()
+    assert (result.spent.calls, result.spent.timed_out, result.spent.cost) == (1, 1, 2 * 105)
+    assert "timed out" in result.warnings[0]
+
+
+def test_calls_that_only_time_out_reach_the_cost_limit():
+    over = threading.Event()
+    with Server(lambda _: over.wait() and chat()) as server:
+        model = at(server, "chat", price=(0, 1e6), max_tokens=50, timeout=0.05, retries=0, concurrency=1)
+        with pytest.raises(Unfinished, match="cost limit") as stop:
+            quiz(model, 6, run=Run(max_cost=100))
+        over.set()
+    assert stop.value.result.spent.cost == 100

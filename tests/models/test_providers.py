@@ -1,0 +1,229 @@
+"""What each provider is sent, given replies in its own shape."""
+
+import asyncio
+import json
+
+import pytest
+from langchain_anthropic import ChatAnthropic
+from langchain_core.tools import tool
+from langchain_ollama import ChatOllama
+from langchain_openai import ChatOpenAI
+
+from secondguess import Agent, Model, Observation, Run, Unfinished, audit
+from secondguess.environments import Choice
+from secondguess.models import failures
+from secondguess.models.messages import assistant, system, user
+from tests.support import server as loopback
+from tests.support.providers import PLAIN, RED, anthropic, at, attempt, chat, gemini, ollama, responses
+from tests.support.quiz import quiz
+from tests.support.server import Response, Server, error
+from tests.support.teams import SKILL, tasks
+
+TOOL = {"type": "function", "function": {"name": "look", "description": "", "parameters": {"type": "object"}}}
+TEXT = {"type": "text", "text": RED}
+
+
+@tool
+def look() -> str:
+    """Looks."""
+    return "red"
+
+
+def saying(api, text):
+    return {
+        "chat": chat({"content": text}),
+        "responses": responses({"type": "output_text", "text": text, "annotations": []}),
+        "anthropic": anthropic(TEXT | {"text": text}),
+        "gemini": gemini({"text": text}),
+        "ollama": ollama({"content": text}),
+    }[api]
+
+
+SCHEMAS = {
+    "chat": lambda body: body["response_format"]["json_schema"]["schema"],
+    "responses": lambda body: body["text"]["format"]["schema"],
+    "anthropic": lambda body: body["output_config"]["format"]["schema"],
+    "gemini": lambda body: body["generationConfig"]["responseJsonSchema"],
+    "ollama": lambda body: body["format"],
+}
+
+
+@pytest.mark.parametrize("api", PLAIN)
+def test_the_repair_asks_for_structured_output(api):
+    with Server(saying(api, "Red, I think."), PLAIN[api]()) as server:
+        assert quiz(at(server, api, settings={"seed": 1})).values == ["red"]
+    first, repair = (request.body for request in server.requests)
+    assert SCHEMAS[api](repair)["properties"]["answer"]["enum"] == ["red", "blue"]
+    with pytest.raises(KeyError):
+        SCHEMAS[api](first)
+
+
+def test_so_does_a_langchain_models_and_padding_up_to_the_limit_is_no_cut():
+    with Server("Red.", chat({"content": f"{RED}\n\n  "}, finish="length")) as server:
+        assert quiz(ChatOpenAI(model="tiny", base_url=server.url, api_key="k")).values == ["red"]
+    assert SCHEMAS["chat"](server.requests[1].body)["required"] == ["answer"]
+
+
+def test_a_server_without_structured_output_gets_a_plain_repair():
+    with Server("Red.", error(400, "This response_format type is unavailable now"), RED) as server:
+        assert quiz(server.model()).values == ["red"]
+    assert ["response_format" in request.body for request in server.requests] == [False, True, False]
+
+
+def calls(**extra):
+    return [{"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}, **extra}]
+
+
+def thoughtful(api, mark, calling):
+    """A reply whose reasoning holds `mark`."""
+    called = {"content": None, "tool_calls": calls()} if calling else {}
+    signed = {"extra_content": {"google": {"thought_signature": mark}}}
+    use = {"type": "tool_use", "id": "c1", "name": "look", "input": {}}
+    part = {"functionCall": {"name": "look", "args": {}}} if calling else {"text": RED}
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": mark}
+    function = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "look", "arguments": "{}"}
+    native = {"tool_calls": [{"function": {"name": "look", "arguments": {}}}]} if calling else {}
+    return {
+        "deepseek": chat(called | {"reasoning_content": mark}),
+        "openrouter": chat(called | {"reasoning_details": [{"type": "reasoning.encrypted", "data": mark}]}),
+        "compatible gemini": chat(called | {"tool_calls": calls(**signed)} if calling else signed),
+        "anthropic": anthropic(
+            {"type": "thinking", "thinking": "Hm.", "signature": mark}, use if calling else TEXT
+        ),
+        "gemini": gemini(part | {"thoughtSignature": mark}),
+        "responses": responses(output=[thought, function]) if calling else responses(before=[thought]),
+        "ollama": ollama(native | {"thinking": mark}),
+    }[api]
+
+
+@pytest.mark.parametrize(
+    "api", ["deepseek", "openrouter", "compatible gemini", "anthropic", "gemini", "responses", "ollama"]
+)
+def test_reasoning_goes_back_in_the_tool_loop_and_in_the_attribution(api):
+    def respond(request):
+        first = b"TOOLMARK" not in request.data and len(server.requests) < 20
+        return thoughtful(api, "TOOLMARK" if first else "TEXTMARK", calling=first)
+
+    with Server(respond) as server:
+        model = at(server, api if api in PLAIN else "chat", concurrency=1)
+        clerk = Agent("clerk", model, skills=[SKILL], tools=[look])
+        audit(clerk, tasks(1), conditions=["correct"], repeats=1, control=False)
+    sent = {(b"TOOLMARK" in request.data, b"TEXTMARK" in request.data) for request in server.requests}
+    assert sent == {(False, False), (True, False), (True, True)}
+
+
+def test_a_server_that_refuses_max_tokens_gets_the_newer_name_from_then_on():
+    words = "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+    with Server(lambda r: error(400, words) if "max_tokens" in r.body else RED) as server:
+        assert quiz(server.model(max_tokens=9, concurrency=1), 2).values == ["red"] * 2
+    assert [request.body.get("max_completion_tokens") for request in server.requests] == [None, 9, 9]
+
+
+def test_reasoning_is_left_out_for_a_gateway_that_does_not_take_it_back():
+    refusal = error(400, "'messages.1' : property 'reasoning_content' is unsupported")
+    thought = chat({"content": "Red.", "reasoning_content": "Hm."})
+    with Server(thought, lambda request: refusal if b"Hm." in request.data else RED) as server:
+        assert quiz(server.model()).values == ["red"]
+    assert len(server.requests) == 3
+
+
+def test_a_forced_tool_that_is_refused_is_left_to_the_model_with_a_warning():
+    with Server(error(400, "deepseek-reasoner does not support this tool_choice"), RED) as server:
+        call = attempt(server.model(), tools=[TOOL], options={"tool_choice": "any"})
+    assert [request.body.get("tool_choice") for request in server.requests] == ["required", None]
+    assert "tool_choice" in call.warnings[0]
+
+
+def test_a_temperature_that_the_client_drops_is_a_warning():
+    with Server(responses()) as server:
+        dropped, kept = (
+            quiz(at(server, "responses", name, temperature=0)) for name in ("gpt-5-mini", "tiny")
+        )
+    assert [request.body.get("temperature") for request in server.requests] == [None, 0]
+    assert (dropped.warnings, kept.warnings) == (
+        ["openai:gpt-5-mini: It takes no temperature, so none was sent."],
+        [],
+    )
+
+
+def test_the_system_message_is_marked_for_anthropics_cache_and_recorded_unmarked():
+    messages = system("Rules."), user("Hi")
+    with Server(anthropic(), chat()) as server:
+        call = attempt(at(server, "anthropic"), *messages)
+        attempt(at(server, "chat", "anthropic/claude-haiku-4.5"), *messages)
+        attempt(at(server, "chat"), *messages)
+    direct, routed, other = (request.body for request in server.requests)
+    marked = [{"type": "text", "text": "Rules.", "cache_control": {"type": "ephemeral"}}]
+    assert direct["system"] == routed["messages"][0]["content"] == marked
+    assert other["messages"] == call.messages == list(messages)
+
+
+def test_ollama_gets_its_own_options_and_is_told_not_to_cut():
+    with Server(ollama()) as server:
+        model = at(server, "ollama", max_tokens=9, settings={"seed": 1, "think": False, "num_ctx": 8192})
+        attempt(model, tools=[TOOL], options={"tool_choice": "none"})
+    body = server.requests[0].body
+    assert set(body) == {"model", "messages", "stream", "think", "options", "truncate", "shift"}
+    assert (body["think"], body["truncate"], body["shift"]) == (False, False, False)
+    assert body["options"] == {"num_predict": 9, "num_ctx": 8192, "seed": body["options"]["seed"]}
+
+
+def test_a_chat_ollama_gets_its_seed_among_its_options():
+    with Server(ollama()) as server:
+        assert quiz(ChatOllama(model="tiny", base_url=server.origin, seed=1), 2).values == ["red"] * 2
+    assert len({request.body["options"]["seed"] for request in server.requests}) == 2
+
+
+def too_long(model, *messages):
+    with pytest.raises(Exception) as caught:
+        attempt(model, *messages)
+    return isinstance(failures.translate(caught.value, model), failures.PromptTooLong)
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """Test servers answer as an Ollama that has loaded the model with a context of 1,000 tokens."""
+
+    def get(handler):
+        handler.send_response(200 if handler.path == "/api/ps" else 404)
+        handler.end_headers()
+        handler.wfile.write(
+            json.dumps({"models": [{"name": "tiny:latest", "context_length": 1000}]}).encode()
+        )
+
+    monkeypatch.setattr(loopback._Handler, "do_GET", get, raising=False)
+    monkeypatch.setattr("secondguess.models.ollama._is_ollama", {})
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "ollama"])
+def test_a_conversation_whose_start_ollama_would_drop_is_too_long(loaded, api):
+    reply = chat(system_fingerprint="fp_ollama") if api == "chat" else PLAIN[api]()
+    refusal = Response(400, {"error": "the input length exceeds the context length"})
+    with Server(lambda request: refusal if request.path == "/api/chat" else reply) as server:
+        assert too_long(at(server, api), user("word " * 2000), assistant("Yes."), user("Why?"))
+        assert api == "ollama" or attempt(at(server, api)).text == RED
+
+
+def test_a_prompt_counted_as_exactly_a_usual_context_is_too_long_if_its_text_is_longer():
+    with Server(chat(usage={"prompt_tokens": 4096, "completion_tokens": 5})) as server:
+        assert too_long(server.model(), user("word " * 6746))
+        assert attempt(server.model(), user("word " * 4000)).text == RED
+
+
+def test_an_error_in_a_choice_is_retried():
+    broken = Response(body={"choices": [{"error": {"code": 502, "message": "Upstream"}, "message": {}}]})
+    with Server(broken, RED, broken) as server:
+        assert quiz(server.model()).values == ["red"]
+        with pytest.raises(Unfinished, match="502 Upstream"):
+            quiz(server.model(retries=0), run=Run())
+
+
+@pytest.mark.parametrize("kind", [ChatOpenAI, ChatAnthropic])
+def test_one_langchain_model_serves_several_event_loops(monkeypatch, kind):
+    # A connection that is kept alive outlives its loop.
+    monkeypatch.setattr(loopback._Handler, "protocol_version", "HTTP/1.1")
+    seen = Observation.of("Which?", action=Choice(("red", "blue")))
+    with Server(chat() if kind is ChatOpenAI else anthropic()) as server:
+        clerk = Agent("clerk", Model(kind(model="tiny", base_url=server.origin, api_key="k"), retries=0))
+        done = [asyncio.run(clerk.adecide(seen)), asyncio.run(clerk.adecide(seen)), clerk.decide(seen)]
+    assert [decision.value for decision, _ in done] == ["red"] * 3
