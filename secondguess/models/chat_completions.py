@@ -54,7 +54,7 @@ class ChatCompletions:
         """What LangChain knows of a model of this name."""
         from langchain_openai import ChatOpenAI
 
-        return ChatOpenAI(model=self.name, api_key="unused").profile  # type: ignore[arg-type]
+        return ChatOpenAI(model=self.name, api_key="unused").profile
 
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[Schema], options: dict[str, Any]

@@ -80,7 +80,7 @@ def _speaks_chat_completions(model: Model, settings: Mapping[str, Any]) -> bool:
 
 def _place_headers_and_query(model: Model, settings: dict[str, Any]) -> None:
     """LangChain would send a setting that it does not know in the body, and append paths to a query."""
-    headers = {}
+    headers: dict[str, str] = {}
     for name in (_HEADERS[model.provider], "default_headers", "extra_headers"):
         headers |= settings.pop(name, None) or {}
     if headers:
