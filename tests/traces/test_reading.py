@@ -15,7 +15,7 @@ from secondguess.models.transport import Request, prepare
 from secondguess.store.sqlite import Store
 from secondguess.testing import ScriptedModel
 from secondguess.traces import otlp
-from secondguess.traces.reading import phoenix, read_trace, stream
+from secondguess.traces.reading import phoenix, read_trace, sources, stream
 from tests.support import apps
 from tests.support.server import Server
 
@@ -291,6 +291,12 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(stream.LIMIT + 1)
     with pytest.raises(InputError, match="limit of 1 GB"):
         read_trace(tmp_path / "large.json")
+
+
+def test_more_calls_than_the_limit_are_refused(read, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_CALLS", 2)
+    with pytest.raises(InputError, match="more than 2 model calls"):
+        read([span(number, chat()) for number in (1, 2, 3)])
 
 
 def test_an_address_in_phoenix_is_read_page_by_page(monkeypatch):

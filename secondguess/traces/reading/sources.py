@@ -12,6 +12,8 @@ from secondguess.traces.reading.records import Trace
 from secondguess.traces.reading.spans import Json, RawSpan, read_span
 from secondguess.traces.reading.tree import Tree
 
+MOST_CALLS = 100_000
+
 
 def read_trace(source: str | os.PathLike[str]) -> Trace:
     """The model calls and tool runs of a trace file, a request's body, or a trace's address in Phoenix.
@@ -39,6 +41,10 @@ def _read(objects: Iterable[Json], source: str) -> Trace:
         except MALFORMED as error:
             name, cause = shorten(str(saved.get("name")), 60), shorten(str(error))
             raise fault(source, None, f"the span {name!r} is malformed ({cause!r}).") from None
+        if len(tree.models) + len(requests) > MOST_CALLS:
+            raise fault(
+                source, None, f"this holds more than {MOST_CALLS:,} model calls. Export fewer traces."
+            )
     if requests and not tree.nodes:
         if len(requests) > 1:
             raise fault(

@@ -38,7 +38,7 @@ class Tree:
     """Takes spans in any order, and keeps the text of model calls and tool runs only."""
 
     nodes: dict[Key, _Node] = field(default_factory=dict)
-    _models: dict[Key, RawSpan] = field(default_factory=dict)
+    models: dict[Key, RawSpan] = field(default_factory=dict)
     _logs: defaultdict[Key, list[Event]] = field(default_factory=lambda: defaultdict(list))
     _runs: dict[Key, ToolRun] = field(default_factory=dict)
     _descriptions: defaultdict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
@@ -50,7 +50,7 @@ class Tree:
             return
         kind = conventions.kind(span)
         # An export may list a span twice, once without its text.
-        if key in self._models and len(self._models[key].attributes) > len(span.attributes):
+        if key in self.models and len(self.models[key].attributes) > len(span.attributes):
             return
         parent = (span.trace_id, span.parent_id)
         response_id = conventions.response_id(span) if kind == "model" else None
@@ -58,7 +58,7 @@ class Tree:
             parent, kind, _agent(span, kind), span.end, span.first("ai.schema"), response_id
         )
         if kind == "model":
-            self._models[key] = span
+            self.models[key] = span
         elif kind == "tool":
             tool = conventions.tool_output(span)
             self._descriptions[span.trace_id][tool.name] = tool.description
@@ -71,7 +71,7 @@ class Tree:
             )
 
     def trace(self) -> Trace:
-        calls = {key: self._call(key) for key in list(self._models)}
+        calls = {key: self._call(key) for key in list(self.models)}
         once = self._without_twins(self._without_nested(calls), calls)
         traces = grouped(once, lambda key: key[0])
         done = [
@@ -83,7 +83,7 @@ class Tree:
         )
 
     def _call(self, key: Key) -> TracedCall:
-        span, line = self._models.pop(key), [self.nodes[each] for each in (key, *self._ancestors(key))]
+        span, line = self.models.pop(key), [self.nodes[each] for each in (key, *self._ancestors(key))]
         span.events += sorted(self._logs.pop(key, []), key=lambda event: event.start)
         if len(line) > 1 and line[1].schema:
             span.attributes["ai.settings.schema"] = line[1].schema
