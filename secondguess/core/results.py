@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import html
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from secondguess.core.errors import unknown
 from secondguess.core.plain import plain
 from secondguess.core.values import Frozen
+
+Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
 
 
 class Estimate(Frozen):

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from secondguess.core import statistics
-from secondguess.core.results import Estimate
+from secondguess.core.results import Estimate, Verdict
 
 K = TypeVar("K")
-Verdict = Literal["helps", "harms", "changes", "no-effect-found", "inconclusive"]
 
 SATURATED = 0.9
 """The noise floor at which decisions match so seldom that no change could show."""

@@ -17,7 +17,7 @@ from secondguess.models.answers import WITHHELD
 from secondguess.models.model import Model
 from secondguess.models.transport import Request, Transport
 from secondguess.runtime.budget import Budget, Ledger, Meter
-from secondguess.runtime.outages import Health, is_empty
+from secondguess.runtime.outages import Health, is_empty, may_be_outage
 from secondguess.runtime.rate_limiter import RateLimiter, Semaphore, concurrency
 from secondguess.store.sqlite import Store
 from secondguess.traces.live import Live
@@ -99,7 +99,7 @@ class Gateway:
             )
 
         call, reused = await self.once(key, make)
-        if reused and is_empty(call) and not model.is_local:
+        if reused and may_be_outage(model, call):
             # Earlier versions stored an outage's empty replies. Theirs stay, for the episodes that used them.
             key = fingerprint(key, "retried")
             if self.budget.max_calls != 0 or self.store.call(key):

@@ -11,6 +11,7 @@ from secondguess.core.records import Call
 from secondguess.models.answers import CUT_OFF, WITHHELD
 from secondguess.models.failures import PromptTooLong
 from secondguess.models.messages import user
+from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.rate_limiter import Rejected
 
@@ -28,6 +29,11 @@ def is_empty(call: Call) -> bool:
     """Whether a reply holds nothing, and nothing says why."""
     held = call.text.strip() or call.reply.get("tool_calls") or call.reply.get("invalid_tool_calls")
     return not (held or call.first_tokens or call.finish_reason in (*CUT_OFF, *WITHHELD, STAYED_EMPTY))
+
+
+def may_be_outage(model: Model, call: Call) -> bool:
+    """A model in this process has no outages: its empty reply is its reply."""
+    return is_empty(call) and not model.is_local and model.provider != "scripted"
 
 
 class Health:
@@ -66,7 +72,7 @@ class Health:
         tries = min(model.retries + 1, _TRIES)
         for attempt in range(tries):
             call = await self._observed(request, send)
-            if model.is_local or not is_empty(call):
+            if not may_be_outage(model, call):
                 return call
             since = time.monotonic()
             await asyncio.sleep(random.uniform(0, _FIRST_PAUSE * 2**attempt))

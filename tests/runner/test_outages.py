@@ -55,9 +55,18 @@ def test_an_empty_reply_without_usage_leaves_a_limit_on_cost_in_force():
     assert (result.values, result.spent.cost) == (["red", "red"], 20)
 
 
+class Hosted(ScriptedModel):
+    def _get_ls_params(self, stop=None, **kwargs):
+        return {"ls_provider": "hosted", "ls_model_name": self.model, "ls_model_type": "chat"}
+
+
+def test_a_scripts_empty_reply_stands():
+    assert quiz(ScriptedModel(["", ""])).values == [None]
+
+
 @pytest.mark.parametrize(("tasks", "empty"), [(1, [0]), (5, [4]), (30, range(5, 25))])
 def test_a_reply_that_stays_empty_while_others_are_answered_is_invalid_for_good(tmp_path, tasks, empty):
-    model = ScriptedModel(lambda prompt: "" if asks(prompt, *empty) else RED)
+    model = Hosted(lambda prompt: "" if asks(prompt, *empty) else RED)
     expected = [None if number in empty else "red" for number in range(tasks)]
     assert quiz(model, tasks, run=Run(tmp_path)).values == expected
     sent = len(model.prompts)
@@ -68,21 +77,21 @@ def test_a_reply_that_stays_empty_while_others_are_answered_is_invalid_for_good(
 @pytest.mark.parametrize(("start", "length"), [(0, 999), (19, 999), (5, 2), (5, 7), (5, 11), (5, 30)])
 def test_no_outage_of_empty_replies_becomes_an_outcome(tmp_path, start, length, concurrency):
     count = itertools.count()
-    model = ScriptedModel(lambda prompt: "" if start <= next(count) < start + length else RED)
+    model = Hosted(lambda prompt: "" if start <= next(count) < start + length else RED)
     try:
         during = quiz(model, 20, run=Run(tmp_path, concurrency=concurrency))
     except Unfinished as stop:
         assert "empty" in str(stop)
         during = stop.result
     assert set(during.values) <= {"red"} and len(model.prompts) < 60
-    assert quiz(ScriptedModel(lambda prompt: RED), 20, run=Run(tmp_path)).values == ["red"] * 20
+    assert quiz(Hosted(lambda prompt: RED), 20, run=Run(tmp_path)).values == ["red"] * 20
 
 
 def test_empty_replies_that_an_earlier_version_stored_are_asked_again_and_kept(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(outages, "is_empty", lambda call: False)
-        old = quiz(ScriptedModel(lambda prompt: "" if asks(prompt, 1) else RED), 3, run=Run(tmp_path))
-    model = ScriptedModel(lambda prompt: RED)
+        old = quiz(Hosted(lambda prompt: "" if asks(prompt, 1) else RED), 3, run=Run(tmp_path))
+    model = Hosted(lambda prompt: RED)
     assert quiz(model, 3, run=Run(tmp_path, max_calls=0)).values == old.values == ["red", None, "red"]
     for run in (Run(tmp_path), Run(tmp_path), Run(tmp_path, max_calls=0)):
         assert (quiz(model, 3, run=run).values, len(model.prompts)) == (["red"] * 3, 1)

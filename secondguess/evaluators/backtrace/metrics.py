@@ -9,9 +9,8 @@ from pydantic import Field
 
 from secondguess.core import statistics
 from secondguess.core.errors import shorten
-from secondguess.core.results import Cell, Estimate, Table
+from secondguess.core.results import Cell, Estimate, Table, Verdict
 from secondguess.core.values import Frozen
-from secondguess.counterfactual.verdicts import Verdict
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.trial import Grid, Trial
 

@@ -11,9 +11,9 @@ from pydantic import Field, JsonValue
 
 from secondguess.core import spec
 from secondguess.core.errors import InputError, RequirementNotMet, unknown
+from secondguess.core.results import Verdict
 from secondguess.core.skill import Skill, without_copy_of
 from secondguess.core.skill_file import skill_folder
-from secondguess.counterfactual.verdicts import Verdict
 from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Model, Models

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from secondguess.core import statistics
-from secondguess.core.results import Cell, Estimate, Table
+from secondguess.core.results import Cell, Estimate, Table, Verdict
 from secondguess.core.values import Frozen
-from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, Verdict, corrected, gain_test, verdict
+from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, corrected, gain_test, verdict
 from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.trial import INVALID
 
