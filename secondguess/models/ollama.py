@@ -5,6 +5,7 @@ API can be told not to, and LangChain's client has no way to tell it.
 """
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -95,16 +96,17 @@ class Ollama:
         _is_ollama[self.server.url] = True
         return {m["name"].lower().removesuffix(":latest"): m.get("context_length", 0) for m in loaded}
 
-    async def check_whole(self, messages: Sequence[Message], tools: Sequence[Schema], used: int) -> None:
-        """Raises if the prompt was cut for a reply that took `used` tokens, the prompt's included."""
+    async def room(self, messages: Sequence[Message], tools: Sequence[Schema], read: int) -> float:
+        """The tokens that the context left for a reply, after `read` of this prompt. Raises if it was cut."""
         if (contexts := await self.contexts()) is None:
-            return
+            return math.inf
         context = contexts.get(self.name.lower().removesuffix(":latest"), 0)
-        if 0 < context < used:
+        if 0 < context <= read:
             raise ContextOverflowError(f"Ollama cut it to its context of {context} tokens. {MORE_CONTEXT}")
         # No token is shorter than a byte. Of a longer prompt, Ollama's own API will say whether it fits.
         if len(json.dumps([messages, tools])) + _TEMPLATE_TOKENS > context:
             await self.complete(messages, tools, {"num_predict": 1})
+        return context - read if context else math.inf
 
 
 def _sent(messages: Sequence[Message]) -> list[Message]:

@@ -275,9 +275,10 @@ async def _check_whole(chat: Client, request: Request, reply: AIMessage) -> None
     # Ollama names itself in a chat completion. Of a server of another API, we have to ask.
     suspect = about["system_fingerprint"] == "fp_ollama" if "system_fingerprint" in about else True
     if suspect and not isinstance(chat, Ollama) and (ollama := _as_ollama(chat, model)):
-        await ollama.check_whole(request.messages, request.tools, read + written)
-        # Its Responses API calls a reply complete at the token limit.
-        if about.get("status") == "completed" and written == getattr(chat, "max_tokens", None):
+        at_limit = "status" in about and written == getattr(chat, "max_tokens", None)
+        room = await ollama.room(request.messages, request.tools, read)
+        # Past that, it forgets the prompt to write on. Its Responses API calls a reply complete at the limit.
+        if written > room or at_limit:
             about["finish_reason"] = "length"
     # Behind a gateway, the sign is a count that is a usual context, and too small for the text.
     if (model.endpoint or model.provider == "ollama") and read >= 2048 and read.bit_count() == 1:

@@ -204,6 +204,12 @@ def test_a_conversation_whose_start_ollama_would_drop_is_too_long(loaded, api):
         assert api == "ollama" or attempt(at(server, api)).text == RED
 
 
+def test_a_reply_that_outgrew_ollamas_context_is_cut_off(loaded):
+    usage = {"prompt_tokens": 100, "completion_tokens": 950}
+    with Server(chat(usage=usage, system_fingerprint="fp_ollama")) as server:
+        assert attempt(server.model()).finish_reason == "length"
+
+
 def test_a_prompt_counted_as_exactly_a_usual_context_is_too_long_if_its_text_is_longer():
     with Server(chat(usage={"prompt_tokens": 4096, "completion_tokens": 5})) as server:
         assert too_long(server.model(), user("word " * 6746))

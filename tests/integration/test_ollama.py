@@ -1,0 +1,87 @@
+"""Audits through the four APIs of a real Ollama, which serves SmolLM2-135M."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+from secondguess import Agent, Model, Run, Skill, Task, Unfinished, audit
+from secondguess.evaluators import load_calls, load_episodes
+from secondguess.models import failures
+from secondguess.models.messages import assistant, user
+from tests.integration.servers import free_port, serving
+from tests.support.providers import attempt
+
+OLLAMA = Path(shutil.which("ollama") or Path(__file__).parents[2] / ".venv-ollama/bin/ollama")
+CONTEXT = 768
+MODELFILE = '''FROM ./weights
+TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
+PARAMETER stop <|im_end|>
+PARAMETER num_thread 1
+'''
+APIS = ["chat", "responses", "messages", "own"]
+RULE = "The kettle is in room Amber. The ladder is in room Jade. "
+TASKS = [Task(id="kettle", question="Where is the kettle?", choices=("Amber", "Jade"), answer="Amber")]
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    folder, host = tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
+    files = ["*.json", "model.safetensors"]
+    shutil.copytree(
+        snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files), folder / "weights"
+    )
+    (folder / "Modelfile").write_text(MODELFILE)
+    settings = {"HOME": str(folder), "OLLAMA_HOST": host, "OLLAMA_MODELS": str(folder / "models")}
+    settings |= {"OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": str(CONTEXT)}
+    with serving([OLLAMA, "serve"], f"http://{host}/api/version", folder, settings):
+        subprocess.run([OLLAMA, "create", "smol"], env=settings, cwd=folder, check=True, capture_output=True)
+        yield f"http://{host}"
+
+
+def model(origin, api, max_tokens=80):
+    name, path = {"messages": ("anthropic:smol", ""), "own": ("ollama:smol", "")}.get(
+        api, ("openai:smol", "/v1")
+    )
+    settings = {"api_key": "unused", "seed": 1, "use_responses_api": True}
+    if api != "responses":
+        del settings["use_responses_api"]
+    return Model(
+        name, base_url=origin + path, temperature=0, max_tokens=max_tokens, concurrency=1, settings=settings
+    )
+
+
+def audited(model, body, folder):
+    clerk = Agent("clerk", model, skills=[Skill(name="rooms", description="Where things are.", body=body)])
+    return audit(clerk, TASKS, conditions=["correct"], repeats=1, control=False, run=Run(folder))
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_tiny_model_gives_readable_answers(origin, api, tmp_path):
+    assert audited(model(origin, api), RULE, tmp_path).tasks == len(TASKS)
+    episodes = list(load_episodes(tmp_path))
+    decisions = [
+        d for episode in episodes for d in (*episode.decisions("Player 1"), *episode.debrief.values())
+    ]
+    invalid = [decision.invalid for decision in decisions if not decision.valid]
+    assert len(decisions) >= 4 and len(invalid) / len(decisions) < 0.1, invalid
+    assert all(call.input_tokens > 30 for episode in episodes for call in load_calls(tmp_path, episode))
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_skill_past_the_context_is_never_scored(origin, api, tmp_path):
+    with pytest.raises(Unfinished, match=r"too long.*OLLAMA_CONTEXT_LENGTH") as stop:
+        audited(model(origin, api, 1), RULE * 60, tmp_path)
+    assert not stop.value.result or stop.value.result.tasks == 0
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_nor_is_a_conversation_whose_first_message_would_be_dropped(origin, api):
+    with pytest.raises(Exception, match="context") as caught:
+        attempt(model(origin, api, 1), user(RULE * 60), assistant("Noted."), user("Where is the kettle?"))
+    assert isinstance(failures.translate(caught.value, model(origin, api)), failures.PromptTooLong)
