@@ -41,6 +41,7 @@ BUILT_IN: dict[Group, dict[str, str]] = {
         "prisoners-dilemma": "environments.battery.prisoners_dilemma:PrisonersDilemma",
         "same-word": "environments.battery.same_word:SameWord",
         "text-dixit": "environments.battery.text_dixit:TextDixit",
+        "openspiel": "integrations.games.openspiel:OpenSpiel",
     },
     "strategies": {
         "direct": "graphs.baselines:Direct",
@@ -54,6 +55,7 @@ BUILT_IN: dict[Group, dict[str, str]] = {
     },
     "players": {
         "fixed": "environments.scripted:Fixed",
+        "random": "environments.scripted:RandomPlayer",
         "falling": "environments.scripted:Falling",
         "last-target": "environments.scripted:LastTarget",
         "level": "environments.scripted:Level",

@@ -31,6 +31,7 @@ from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler
 from .scripted import LastTarget as LastTarget
 from .scripted import Level as Level
+from .scripted import RandomPlayer as RandomPlayer
 from .sotopia.library import Library as Library
 from .sotopia.library import load_sotopia as load_sotopia
 from .sotopia.records import Character as Character

@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from secondguess.core.actions import Number
+from secondguess.core.actions import ActionSpace, Choice, Number
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError
 from secondguess.core.observation import Observation, Public
+from secondguess.core.sampling import sample
 from secondguess.environments.game import require_whole
 from secondguess.environments.negotiation import ACCEPT, Offer, baskets, worth
 
@@ -45,6 +46,29 @@ class Scripted(ABC):
                 span = f" from {low} to {high}" if high < math.inf else f" of at least {low}"
                 kind = "finite number" if math.isinf(low) else f"number{span}"
                 raise InputError(f"In {self.name}, {option} must be a {kind}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class RandomPlayer(Scripted):
+    """Plays a legal move at random, each as likely as any other."""
+
+    _plays: ClassVar[str] = "games whose legal moves can be listed"
+    name: str = "random"
+
+    def _fits(self, public: Public, seat: str) -> bool:
+        space = public.actions.get(seat)
+        # Where a hand is secret, so is the list of moves, and the game says whether there is one.
+        return space is None or _listable(space) or bool(public.facts.get("moves_listed"))
+
+    async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        space = observation.action
+        if not _listable(space):
+            raise self._misfit()
+        return Decision(value=space.read(sample(space.schema(), scope.random()))), memory
+
+
+def _listable(space: ActionSpace) -> bool:
+    return isinstance(space, Choice) or (isinstance(space, Number) and None not in (space.low, space.high))
 
 
 @dataclass(frozen=True)
