@@ -42,6 +42,7 @@ BUILT_IN: dict[Group, dict[str, str]] = {
         "same-word": "environments.battery.same_word:SameWord",
         "text-dixit": "environments.battery.text_dixit:TextDixit",
         "openspiel": "integrations.games.openspiel:OpenSpiel",
+        "textarena": "integrations.games.textarena:TextArena",
     },
     "strategies": {
         "direct": "graphs.baselines:Direct",

@@ -22,6 +22,7 @@ from secondguess.core.protocols import Environment, seat_names
 from secondguess.core.sampling import sample
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import Game, traits
+from secondguess.environments.move_log import MoveLogState
 from secondguess.runner.loop import MOST_TURNS
 
 # The share of invalid moves in the plays of each seed.
@@ -177,6 +178,9 @@ def _leak(
     for state in states:
         if quoted := _quoted(environment, state, seats):
             return quoted
+        if isinstance(state, MoveLogState):
+            # Its seed deals every hand and the open cards too, so no one value of it is a seat's secret.
+            continue
         before = {seat: shown(environment, state, seat) for seat in seats}
         if all(view.private == Private() for view in before.values()):
             continue

@@ -13,11 +13,10 @@ from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.errors import InputError, missing_extra, shorten
 from secondguess.core.files import fault, read_text
 from secondguess.core.observation import Private, Public
-from secondguess.integrations.games.move_log import FORFEIT, MoveLogGame, Position, UnlistedMove, cannot_run
+from secondguess.environments.move_log import FORFEIT, NUMBERING, MoveLogGame, Position, UnlistedMove, cannot_run, renumbered
 from secondguess.integrations.games.openspiel_rules import Description, describe
 
 _RULES_LIMIT = 100_000
-_NUMBERING = "The game's own notation counts players from 0, so Player 1 is its player 0."
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class _Live:
         rules = given or (self.about.rules if self.about else named)
         at_once = self.kind.dynamics == self.kind.Dynamics.SIMULTANEOUS
         order = "All players move at the same time." if at_once else "The players take turns."
-        about_seats = [order, *([] if self.about else [_NUMBERING])] if len(self.seats) > 1 else []
+        about_seats = [order, *([] if self.about else [NUMBERING])] if len(self.seats) > 1 else []
         return " ".join([rules, *about_seats, FORFEIT])
 
     def _draw(self) -> None:
@@ -144,12 +143,12 @@ class _Live:
             outcomes, weights = zip(*self.state.chance_outcomes(), strict=True)
             (outcome,) = self.rng.choices(outcomes, weights)
             said = self.state.action_to_string(self.state.current_player(), outcome)
-            self.record.append((f"Chance: {said.strip()}", self.all_seen))
+            self.record.append((f"Chance: {renumbered(said.strip())}", self.all_seen))
             self.state.apply_action(outcome)
 
     def _named(self, player: int, actions: Sequence[int]) -> dict[str, int]:
         names = [" ".join(self.state.action_to_string(player, action).split()) for action in actions]
-        names = list(map(self.about.move, names)) if self.about else names
+        names = list(map(self.about.move if self.about else renumbered, names))
         uses = Counter(names)
         return {
             name if name and uses[name] == 1 else f"{name} #{action}".strip(): action
@@ -186,7 +185,7 @@ class _Live:
             actions={seat: self._public_space(seat, actions) for seat in self.seats},
             history=tuple(line for line, seen in self.record if seen),
             moves=tuple(self.moves) if self.moves_seen else (),
-            situation=self._situation(),
+            situation=self.about.situation(self.state) if self.about else renumbered(self._situation()),
             facts={"moves_listed": True},
         )
         return Position(public, {seat: self._private(seat) for seat in self.seats}, actions, {})
@@ -220,8 +219,6 @@ class _Live:
         return UnlistedMove()
 
     def _situation(self) -> str:
-        if self.about:
-            return self.about.situation(self.state)
         if self.all_seen:
             board = self.state.observation_string if self.kind.provides_observation_string else None
             # Some games draw the board from the side of the one who looks.
@@ -236,7 +233,7 @@ class _Live:
         if self.all_seen:
             return Private()
         if self.kind.provides_information_state_string:
-            return Private(f"What you know:\n{self.state.information_state_string(player)}".rstrip())
+            return Private(f"What you know:\n{renumbered(self.state.information_state_string(player))}".rstrip())
         own = [turn[seat] for turn in self.moves if seat in turn]
         past = f"Your moves so far: {'; '.join(own)}\n" if own else ""
-        return Private(f"{past}What you see:\n{self.state.observation_string(player)}".rstrip())
+        return Private(f"{past}What you see:\n{renumbered(self.state.observation_string(player))}".rstrip())

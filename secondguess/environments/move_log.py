@@ -3,6 +3,7 @@
 The state is the seed and the moves so far. The object is rebuilt from them whenever it is not at hand.
 """
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -20,8 +21,9 @@ from secondguess.environments.game import Game, require_seats
 T = TypeVar("T")
 
 FORFEIT = "A reply that gives no legal move forfeits the game."
+NUMBERING = "The game's own text counts players from 0: it calls Player 1 P0, Player 2 P1, and so on."
 
-_MOST_CACHED = 2048
+_MOST_CACHED = 512
 
 
 class MoveLogState(Frozen):
@@ -150,6 +152,11 @@ def _keep(cache: OrderedDict[_Key, T], key: _Key, value: T) -> T:
 def _forfeited(last: Position, offenders: Sequence[str]) -> Position:
     lines = [f"{seat} made no legal move, and forfeits the game." for seat in offenders]
     return replace(last, public=replace(last.public, history=(*last.public.history, *lines)), actions={})
+
+
+def renumbered(text: str) -> str:
+    """A game's "Player 0" as "P0", lest its "Player 1" pass for our seat of that name. Moves keep their form."""
+    return re.sub(r"(?<!\[)\b[Pp]layer (\d+)\b", r"P\1", text)
 
 
 def cannot_run(library: str, game: str, reason: str) -> InputError:
