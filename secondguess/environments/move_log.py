@@ -93,7 +93,9 @@ class MoveLogGame(Game, ABC):
         return state
 
     def step(self, state: MoveLogState, decisions: Mapping[str, Decision]) -> MoveLogState:
-        moves = {seat: decisions[seat].value if decisions[seat].valid else None for seat in self.movers(state)}
+        moves = {
+            seat: decisions[seat].value if decisions[seat].valid else None for seat in self.movers(state)
+        }
         after = state.replace(moves=(*state.moves, moves))
         self._advance(after, state)
         return after

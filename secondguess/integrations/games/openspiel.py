@@ -13,7 +13,15 @@ from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.errors import InputError, missing_extra, shorten
 from secondguess.core.files import fault, read_text
 from secondguess.core.observation import Private, Public
-from secondguess.environments.move_log import FORFEIT, NUMBERING, MoveLogGame, Position, UnlistedMove, cannot_run, renumbered
+from secondguess.environments.move_log import (
+    FORFEIT,
+    NUMBERING,
+    MoveLogGame,
+    Position,
+    UnlistedMove,
+    cannot_run,
+    renumbered,
+)
 from secondguess.integrations.games.openspiel_rules import Description, describe
 
 _RULES_LIMIT = 100_000
@@ -102,7 +110,13 @@ def _public_observer(text: str) -> Any:
     """What writes the part of a state that the game marks as public. None where it marks nothing."""
     pyspiel, game = _pyspiel(), _load(text)
     # Asked for a view that it lacks, a game prints an error, so only those known to have one are asked.
-    if game.get_type().short_name not in ("coordinated_mp", "gin_rummy", "goofspiel", "kuhn_poker", "leduc_poker"):
+    if game.get_type().short_name not in (
+        "coordinated_mp",
+        "gin_rummy",
+        "goofspiel",
+        "kuhn_poker",
+        "leduc_poker",
+    ):
         return None
     recall = game.get_type().provides_information_state_string
     kind = pyspiel.IIGObservationType(
@@ -159,7 +173,9 @@ class _Live:
         """For each mover, its moves by name."""
         if self.state.is_terminal():
             return {}
-        movers = range(len(self.seats)) if self.state.is_simultaneous_node() else [self.state.current_player()]
+        movers = (
+            range(len(self.seats)) if self.state.is_simultaneous_node() else [self.state.current_player()]
+        )
         legal = {self.seats[mover]: self._named(mover, self.state.legal_actions(mover)) for mover in movers}
         return {seat: moves for seat, moves in legal.items() if moves}
 
@@ -233,7 +249,9 @@ class _Live:
         if self.all_seen:
             return Private()
         if self.kind.provides_information_state_string:
-            return Private(f"What you know:\n{renumbered(self.state.information_state_string(player))}".rstrip())
+            return Private(
+                f"What you know:\n{renumbered(self.state.information_state_string(player))}".rstrip()
+            )
         own = [turn[seat] for turn in self.moves if seat in turn]
         past = f"Your moves so far: {'; '.join(own)}\n" if own else ""
         return Private(f"{past}What you see:\n{renumbered(self.state.observation_string(player))}".rstrip())

@@ -130,7 +130,9 @@ class _Table:
         state = self.env.state
         rewards: list[Any] = [(state.rewards or {}).get(player) for player in range(state.num_players)]
         if not all(isinstance(reward, numbers.Real) for reward in rewards):
-            raise cannot_run("TextArena", self.game, f"it ended with the rewards {shorten(str(state.rewards))}")
+            raise cannot_run(
+                "TextArena", self.game, f"it ended with the rewards {shorten(str(state.rewards))}"
+            )
         return [float(reward) for reward in rewards]
 
     @contextlib.contextmanager
@@ -255,7 +257,8 @@ class _Live:
         return [
             line
             for line, following in zip(lines, [*lines[1:], None], strict=False)
-            if line not in common or (line.endswith(":") and following is not None and following not in common)
+            if line not in common
+            or (line.endswith(":") and following is not None and following not in common)
         ]
 
     def _sort_messages(self) -> list[_Message]:
@@ -286,7 +289,9 @@ class _Live:
             self.offender = seat
         self.moves.append({})
         sent = self._sort_messages()
-        if taken and any(m.kind == "PLAYER_ACTION" and m.receiver == _EVERYONE and move in m.text for m in sent):
+        if taken and any(
+            m.kind == "PLAYER_ACTION" and m.receiver == _EVERYONE and move in m.text for m in sent
+        ):
             self.moves[-1] = {seat: move}
 
     def position(self) -> Position:
@@ -304,18 +309,20 @@ class _Live:
             facts={"moves_listed": always_listed(self.table.env)},
         )
         privates = {name: Private("\n".join(told)) for name, told in zip(self.seats, self.told, strict=True)}
-        seen = [m.text for m in self.table.messages if m.sender == _GAME and m.receiver in (player, _EVERYONE)]
+        seen = [
+            m.text for m in self.table.messages if m.sender == _GAME and m.receiver in (player, _EVERYONE)
+        ]
         return Position(public, privates, {self.seats[player]: legal_moves(self.table.env, seen)}, {})
 
     def forfeit(self, offenders: Sequence[str], reason: str = "") -> Position:
         others = 1 if len(self.seats) == 2 else 0
-        return self._end([-1 if seat in offenders else others for seat in self.seats], reason)
+        return self._end([-1 if seat in offenders else others for seat in self.seats], reason, forfeit=True)
 
-    def _end(self, rewards: Sequence[float], reason: str) -> Position:
+    def _end(self, rewards: Sequence[float], reason: str, forfeit: bool = False) -> Position:
         """The end reveals what was hidden, so that the transcript is whole."""
         scores = {seat: float(reward) for seat, reward in zip(self.seats, rewards, strict=True)}
         paid = ", ".join(f"{seat} {value:g}" for seat, value in scores.items())
         history = (*self.history, *self.hidden, f"{reason} Rewards: {paid}.".strip())
         public = Public(self.rules, dict.fromkeys(self.seats, UnlistedMove()), history, tuple(self.moves))
-        measures = {seat: {"rejected_moves": float(self.rejected[seat])} for seat in self.seats}
+        measures = {seat: {"rejected_moves": self.rejected[seat], "ended_by_forfeit": float(forfeit)} for seat in self.seats}
         return Position(public, dict.fromkeys(self.seats, Private()), {}, scores, measures)

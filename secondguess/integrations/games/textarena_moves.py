@@ -64,7 +64,10 @@ def _nim(env: Any, told: Sequence[str]) -> Sequence[str]:
 
 def _cards_in_hand(env: Any, told: Sequence[str]) -> Sequence[str]:
     faces = {1: "A", 11: "J", 12: "Q", 13: "K"}
-    return [f"[{faces.get(card, card)}]" for card in env.state.game_state["player_hands"][env.state.current_player_id]]
+    return [
+        f"[{faces.get(card, card)}]"
+        for card in env.state.game_state["player_hands"][env.state.current_player_id]
+    ]
 
 
 def _dilemma(env: Any, told: Sequence[str]) -> Sequence[str]:
