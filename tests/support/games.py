@@ -12,6 +12,8 @@ SHORT = {
     "prisoners-dilemma": "prisoners-dilemma:min_rounds=2,max_rounds=2",
     "same-word": "same-word:rounds=2",
     "text-dixit": "text-dixit:rounds=2",
+    "openspiel": "openspiel:game=kuhn_poker",
+    "textarena": "textarena:game=KuhnPoker-v0",
 }
 
 

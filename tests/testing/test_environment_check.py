@@ -19,6 +19,8 @@ LIMITS = {
     "text-dixit": ":rounds=2",
     "grid-world": ":limit=12",
     "household": ":limit=12",
+    "openspiel": ":game=kuhn_poker",
+    "textarena": ":game=KuhnPoker-v0",
 }
 
 

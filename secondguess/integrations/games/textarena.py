@@ -324,5 +324,8 @@ class _Live:
         paid = ", ".join(f"{seat} {value:g}" for seat, value in scores.items())
         history = (*self.history, *self.hidden, f"{reason} Rewards: {paid}.".strip())
         public = Public(self.rules, dict.fromkeys(self.seats, UnlistedMove()), history, tuple(self.moves))
-        measures = {seat: {"rejected_moves": self.rejected[seat], "ended_by_forfeit": float(forfeit)} for seat in self.seats}
+        measures = {
+            seat: {"rejected_moves": self.rejected[seat], "ended_by_forfeit": float(forfeit)}
+            for seat in self.seats
+        }
         return Position(public, dict.fromkeys(self.seats, Private()), {}, scores, measures)

@@ -60,7 +60,9 @@ def test_listed_moves_are_legal_to_the_end_and_earn_textarenas_own_rewards(name)
     state = after(game, seed=21)
     while game.movers(state):
         state = step(game, state, rng, [])
-    assert all(game.measures(state, seat) == {"rejected_moves": 0, "ended_by_forfeit": 0} for seat in state.players)
+    assert all(
+        game.measures(state, seat) == {"rejected_moves": 0, "ended_by_forfeit": 0} for seat in state.players
+    )
     theirs = textarena.make(name)
     theirs.reset(num_players=game.seats, seed=21)
     ended = [theirs.step(*turn.values())[0] for turn in state.moves]
