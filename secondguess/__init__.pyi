@@ -60,6 +60,7 @@ from .experiments.entry import run_experiment as run_experiment
 from .experiments.experiment import ExperimentResult as ExperimentResult
 from .experiments.forecast import Forecast as Forecast
 from .integrations.app import App as App
+from .integrations.command import Command as Command
 from .integrations.games.openspiel import OpenSpiel as OpenSpiel
 from .integrations.games.textarena import TextArena as TextArena
 from .models.model import Model as Model

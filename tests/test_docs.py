@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command that matches one of these is parsed and not run.
 NEEDS = {
     "a server": r"--(ray|phoenix|mlflow|langfuse|otlp|base-url) ",
+    "many starts of a program": r"--command ",
     "a real model": r"^hypocrisy",
     "training": r"^mindzero train|--proposer runs/",
     "a data set": r"\bDIR\b|math:file=",

@@ -14,7 +14,7 @@ from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import attribution, metrics, provenance
+from secondguess.evaluators.backtrace import attribution, failures, metrics, provenance
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
@@ -27,6 +27,7 @@ from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids, lab
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.integrations.app import App
+from secondguess.integrations.command import Command
 from secondguess.models.failures import PromptTooLong
 from secondguess.models.model import Model
 from secondguess.runner.loop import Setup
@@ -39,9 +40,9 @@ LOADS_REGARDLESS = "it is also loaded for most of the queries where it should no
 _ASKED_AND_REPAIRED = 2
 
 
-def _always_refused(trials: Sequence[Trial]) -> bool:
+def _never_answered(trials: Sequence[Trial]) -> bool:
     """Such a task says nothing about the skill."""
-    return all(trial.refusal for trial in trials)
+    return all(trial.refusal or trial.failure for trial in trials)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class Audit:
     `scorers` has each task's scorer, by the task's id.
     """
 
-    agent: Agent | Team | App
+    agent: Agent | Team | App | Command
     holder: str
     tasks: Sequence[Task]
     skill: Skill
@@ -90,12 +91,16 @@ class Audit:
                 raise
 
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
-        trials = [trial for trials in done if not _always_refused(trials) for trial in trials]
+        trials = [trial for trials in done if not _never_answered(trials) for trial in trials]
         by_condition = grids(trials)
         report = self._report(trials).replace(
-            refused=[trials[0].task for trials in done if _always_refused(trials)],
+            refused=[trials[0].task for trials in done if all(trial.refusal for trial in trials)],
+            failed=[ts[0].task for ts in done if _never_answered(ts) and any(t.failure for t in ts)],
             too_long=[task.id for task in self.tasks if task.id in too_long],
         )
+        report = report.replace(warnings=[*report.warnings, *failures.warnings(done)])
+        if report.failed and not trials:
+            session.unfinished = session.unfinished or failures.first(done)
         if isinstance(self.agent, Team) and trials:
             report = report.replace(team=await self._provenance(self.agent, by_condition, session))
         if self.options.detectors and trials:
@@ -116,7 +121,7 @@ class Audit:
                 trial = self._trial(task, repeat, condition, episode, next(labels), base)
                 base = base or trial
                 trials.append(trial)
-        if not _always_refused(trials):
+        if not _never_answered(trials):
             for trial, episode in zip(trials, (e for each in played for e in each.values()), strict=True):
                 session.score(episode, self._scores(trial, episode.path(0, SEAT)))
         return trials
@@ -151,7 +156,8 @@ class Audit:
     ) -> Trial:
         decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
         grade, loaded = self.scorers[task.id].grade(episode), decision.notes.get("loaded")
-        optional = shown and (isinstance(self.agent, App) or shown.files or shown.preload == "description")
+        outside = isinstance(self.agent, App | Command)
+        optional = shown and (outside or shown.files or shown.preload == "description")
         claims = attribution.claims_of(episode.debrief["attribution"])
         others = [held for held in self.agent.skills if held.name != self.skill.name]
         trial = Trial(
@@ -165,6 +171,9 @@ class Audit:
             checks=grade.checks,
             unread=bool(grade.decision.notes.get("unread")),
             refusal=decision.invalid if decision.refused else None,
+            failure=decision.invalid if decision.notes.get("failed") else None,
+            unrecorded=isinstance(self.agent, Command)
+            and not (decision.call or decision.notes.get("failed")),
             loaded=shown.name in (loaded or ()) if shown and optional else None,
             files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             claims=claims,

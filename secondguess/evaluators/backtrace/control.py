@@ -20,6 +20,7 @@ from secondguess.core.values import Frozen, as_json
 from secondguess.evaluators.backtrace import attribution
 from secondguess.graphs.mind import ROLE
 from secondguess.integrations.app import App
+from secondguess.integrations.command import Command
 from secondguess.models.messages import assistant, system
 from secondguess.models.model import Model
 from secondguess.runner.session import Session
@@ -124,7 +125,7 @@ class Control:
                 member.model.identity: member.model for member in player.members if member.name in asked
             }
             return cls(list(models.values()), seed, team=True)
-        return cls([player.model] if isinstance(player, Agent | App) else [], seed)
+        return cls([player.model] if isinstance(player, Agent | App | Command) else [], seed)
 
     def most_calls(self) -> int:
         return 2 * len(CASES) * len(self.models)

@@ -23,6 +23,7 @@ from secondguess.evaluators.backtrace.scorers import AnswerScorer, FunctionScore
 from secondguess.evaluators.evaluator import taking
 from secondguess.formats.checks import read_checks
 from secondguess.integrations.app import App
+from secondguess.integrations.command import Command
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
 from secondguess.runtime.run import Run
@@ -34,7 +35,7 @@ Rubric = Sequence[Check] | str | PathLike[str]
 
 
 async def aaudit(
-    agent: Agent | Team | App,
+    agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
     *,
     skill: Skill | str | None = None,
@@ -65,7 +66,7 @@ audit = blocking(aaudit)
 
 
 def plan_audit(
-    agent: Agent | Team | App,
+    agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
     skill: Skill | str | None,
     options: AuditOptions,
@@ -147,7 +148,7 @@ def _warn_of_answers(skill: Skill, tasks: Sequence[Task]) -> None:
 
 
 def _scorer(
-    agent: Agent | Team | App, tasks: Sequence[Task], options: AuditOptions, judge: Model | None
+    agent: Agent | Team | App | Command, tasks: Sequence[Task], options: AuditOptions, judge: Model | None
 ) -> Callable[[Task], AnswerScorer]:
     rubric, decision = options.rubric, options.decision
     own = [check for task in tasks for check in task.checks]
@@ -170,9 +171,9 @@ def _scorer(
     )
 
 
-def _check_tools(agent: Agent | Team | App, checks: Sequence[Check]) -> None:
+def _check_tools(agent: Agent | Team | App | Command, checks: Sequence[Check]) -> None:
     """An app's tools are known only once it is built."""
-    if isinstance(agent, App):
+    if isinstance(agent, App | Command):
         return
     members = agent.members if isinstance(agent, Team) else [agent]
     tools = {None, READ_SKILL, *(tool.name for member in members for tool in member.tools)}

@@ -29,6 +29,7 @@ class AuditReport(Controlled):
     `correct` against `irrelevant`, because any extra text can flip answers.
     `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
     Left out of `tasks` are those that the provider `refused` every time, and those with a prompt `too_long`.
+    So are those on which a command `failed` every time.
     """
 
     kind: Literal["audit"] = "audit"
@@ -50,6 +51,7 @@ class AuditReport(Controlled):
     triggers: Triggers | None = None
     refused: list[str] = Field(default_factory=list)
     too_long: list[str] = Field(default_factory=list)
+    failed: list[str] = Field(default_factory=list)
     wrong_answers: list[WrongAnswer] = Field(default_factory=list, repr=False)
     questions: dict[str, str] = Field(repr=False)
     digests: dict[str, str] = Field(default_factory=dict, repr=False)
@@ -75,13 +77,17 @@ class AuditReport(Controlled):
                         f" The provider refused {_count(len(tasks), 'task')} only {where} the skill, and those"
                         " refusals count as changed and wrong answers."
                     )
-        for ids, cause in [(self.refused, "always refused"), (self.too_long, "too long for the model")]:
+        for ids, cause in [
+            (self.refused, "always refused"),
+            (self.too_long, "too long for the model"),
+            (self.failed, "the program always failed"),
+        ]:
             if ids:
                 text += f" Left out as {cause}: {_count(len(ids), 'task')} ({shorten(', '.join(ids), 200)})."
         return text
 
     def _effect(self) -> str:
-        if not self.tasks and len(self.refused) + len(self.too_long) == self.planned:
+        if not self.tasks and len(self.refused + self.too_long + self.failed) == self.planned:
             return "No task could be answered, so there is no verdict."
         if not self.tasks:
             return "No task finished under every condition, so there is no result yet."
@@ -266,7 +272,7 @@ class AuditReport(Controlled):
             "Reliance: answers that differ from those under none, which has no skill. Net reliance: the same,"
             " net of noise. Utility: gain in accuracy. Invalid: pairs with an unreadable answer.",
         ]
-        if self.tasks + len(self.refused) + len(self.too_long) < self.planned:
+        if self.tasks + len(self.refused + self.too_long + self.failed) < self.planned:
             lines.append(f"Only {self.tasks} of the {self.planned} tasks finished under every condition.")
         if self.noise_floor.value is not None:
             lines.append(f"Noise floor, how often two answers under none differ: {self.noise_floor}.")
@@ -323,7 +329,7 @@ def _bit(flag: bool | None) -> int | None:
 
 def answer_text(trial: Trial) -> str:
     if trial.answer is None:
-        return "(refused)" if trial.refusal else "(invalid)"
+        return "(refused)" if trial.refusal else "(failed)" if trial.failure else "(invalid)"
     if trial.checks:
         return f"{trial.answer} (passes {sum(map(bool, trial.checks.values()))} of {len(trial.checks)})"
     return trial.answer + {1.0: " (right)", 0.0: " (wrong)", None: ""}.get(trial.score, "")

@@ -25,7 +25,8 @@ class Trial(Frozen):
     lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
     the agent opened the skill, where that was left to it. `files` are the skill's other files that it read.
     `unread` marks an app's result in which no answer could be made out, although it may hold one.
-    `refusal` says why, where the provider refused the prompt.
+    `refusal` says why, where the provider refused the prompt, and `failure` where a command crashed or hung.
+    `unrecorded` marks a command that ended without a call through the recorder.
     """
 
     task: str
@@ -46,6 +47,8 @@ class Trial(Frozen):
     files: list[str] | None = None
     unread: bool = False
     refusal: str | None = None
+    failure: str | None = None
+    unrecorded: bool = False
 
     @property
     def uptake(self) -> Uptake | None:

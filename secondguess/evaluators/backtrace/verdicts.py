@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
 from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, corrected, gain_test, verdict
+from secondguess.evaluators.backtrace import failures
 from secondguess.evaluators.backtrace.metrics import Condition, labels, measure, noise_floor, task_means
 from secondguess.evaluators.backtrace.trial import Grid
 
@@ -21,6 +22,11 @@ UNREAD = (
     "it turns on tasks ({count}) where no answer could be made out in what the app returned. Say where the answer"
     " is, with output= in App, or judge its prose with a rubric"
 )
+FAILED = "it turns on tasks ({count}) where the program failed. Mend it, and run the same command again"
+BREAKS = (
+    "it helps where the program ends, but on some tasks ({count}, such as task {task}) the program always fails"
+    " with it and not without it. Mend that, and run the same command again"
+)
 ONE_REPEAT = "with one repeat, a changed answer cannot be told from noise. Use --repeats 2"
 ALL_NOISE = (
     "the answers almost never match even without the skill, so a change cannot show. Say what matters in"
@@ -32,16 +38,22 @@ def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str,
     """Every condition's metrics and verdict. `grids` must hold `none`.
 
     `unmatched` are the tasks with a long answer key that no reply matched. Where we could not make out an
-    app's answers, a verdict stands only if it also holds without those tasks, and they are at most half.
+    app's answers, or a command failed, a verdict stands only if it also holds without those tasks, and they
+    are at most half.
     """
     conditions, base = _judge(grids, unmatched), grids["none"]
     for name in list(conditions)[1:]:
-        kept = [n for n, task in enumerate(grids[name]) if not any(t.unread for t in (*task, *base[n]))]
+        pairs = [(*task, *without) for task, without in zip(grids[name], base, strict=True)]
+        kept = [n for n, pair in enumerate(pairs) if not any(t.unread or t.failure for t in pair)]
         readable = {each: [grid[n] for n in kept] for each, grid in grids.items()}
         if len(kept) < len(base) and (
             2 * len(kept) < len(base) or _judge(readable, unmatched)[name].verdict != conditions[name].verdict
         ):
-            why = UNREAD.format(count=len(base) - len(kept))
+            failed = sum(any(t.failure for t in pair) for pair in pairs)
+            why = FAILED.format(count=failed) if failed else UNREAD.format(count=len(base) - len(kept))
+            conditions[name] = conditions[name].replace(verdict="inconclusive", why=why)
+        elif conditions[name].verdict == "helps" and (broken := failures.only_under(grids[name], base)):
+            why = BREAKS.format(count=len(broken), task=broken[0])
             conditions[name] = conditions[name].replace(verdict="inconclusive", why=why)
     return conditions
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from secondguess.evaluators.backtrace.report import AuditReport
     from secondguess.evaluators.vary import Drafts, Vary
     from secondguess.integrations.app import App
+    from secondguess.integrations.command import Command
 
 SkillPath = Annotated[str, Flag(positional=True), Field(description="A folder with SKILL.md, or that file.")]
 Strategy = Annotated[str | None, Field(description="How the agent reasons. [default: direct; cot in a team]")]
@@ -63,6 +64,10 @@ class AuditEvaluator(Evaluator, AuditOptions):
     """The reply when the app pauses at an interrupt."""
     context: Annotated[JsonValue, Flag("JSON", read=json.loads)] = None
     """The app's run context."""
+    command: Annotated[str | None, Flag("CMD")] = None
+    """Audit any program: the task on stdin, the answer on stdout. Its tools really run."""
+    command_timeout: Annotated[float | None, Flag("SECONDS")] = None
+    """The program's time for one task, without its waits for the model. [default: 300]"""
 
     def plan(self, models: Models, seed: int) -> Audit:
         from secondguess.environments.suites.catalogue import make_tasks, shipped_skill, task_source
@@ -102,9 +107,13 @@ class AuditEvaluator(Evaluator, AuditOptions):
                 f"The verdict is {verdict}, and --require asks for {self.require}.", result
             )
 
-    def _player(self, skill: Skill, models: Models) -> Agent | Team | App:
+    def _player(self, skill: Skill, models: Models) -> Agent | Team | App | Command:
         from secondguess.integrations.app import App
 
+        if self.command is not None:
+            return self._command(self.command, skill, models)
+        if self.command_timeout is not None:
+            raise InputError("--command-timeout is for a program of your own, given with --command.")
         if self.agent is None:
             if self.allow_tools or self.stub_tools:
                 raise InputError("Tools are allowed or stubbed for an app of your own, given with --agent.")
@@ -128,6 +137,17 @@ class AuditEvaluator(Evaluator, AuditOptions):
             resume=self.resume,
             context=self.context,
         )
+
+    def _command(self, command: str, skill: Skill, models: Models) -> Command:
+        from secondguess.integrations.command.player import TIMEOUT, Command
+
+        if self.allow_tools or self.stub_tools:
+            raise InputError("A command's tools cannot be allowed or stubbed. They all really run.")
+        for name in ("agent", "team", "strategy", "cite", "resume", "context", "preload"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--command runs your program as it is, and takes no --{name}.")
+        timeout = TIMEOUT if self.command_timeout is None else self.command_timeout
+        return Command("the program", command, models(), skills=[skill], timeout=timeout)
 
 
 class VaryEvaluator(Evaluator):
