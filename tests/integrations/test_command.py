@@ -44,7 +44,8 @@ def test_the_account_continues_its_conversation_with_tools_off(tmp_path):
 def test_it_has_no_real_key_under_any_name(tmp_path, monkeypatch):
     real = {"OPENAI_API_KEY": "real-openai", "ANTHROPIC_AUTH_TOKEN": "real-anthropic", "MINE": "real-named"}
     others = {"COPY": "Bearer real-named", "HEADER": "real-header", "SEARCH_API_KEY": "for-its-tool"}
-    for name, value in (real | others).items():
+    others["TOOL_PATH"] = "/opt/lm-studio/bin"
+    for name, value in (real | others | {"OPENAI_ADMIN_KEY": "lm-studio"}).items():
         monkeypatch.setenv(name, value)
     with Server(answer("red")) as server:
         model = server.model(key_variable="MINE", settings={"default_headers": {"x-key": "real-header"}})
@@ -54,6 +55,7 @@ def test_it_has_no_real_key_under_any_name(tmp_path, monkeypatch):
     assert [name for name, value in env.items() if "real-" in value] == []
     assert env["MINE"] == env["OPENAI_API_KEY"] == env["ANTHROPIC_API_KEY"]
     assert env["SEARCH_API_KEY"] == "for-its-tool" and env["OPENAI_AGENTS_DISABLE_TRACING"] == "1"
+    assert env["TOOL_PATH"] == "/opt/lm-studio/bin"
     assert env["OPENAI_BASE_URL"].startswith("http://127.0.0.1:")
     assert server.requests[0].headers["Authorization"] == "Bearer real-named"
 

@@ -20,7 +20,7 @@ LONG_KEYS = (
 )
 UNREAD = (
     "it turns on tasks ({count}) where no answer could be made out in what the app returned. Say where the answer"
-    " is, with output= in App, or judge its prose with a rubric"
+    " is, with output= in App or by having a program print it alone, or judge its prose with a rubric"
 )
 FAILED = "it turns on tasks ({count}) where the program failed. Mend it, and run the same command again"
 BREAKS = (

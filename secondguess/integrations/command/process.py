@@ -42,7 +42,7 @@ def arguments(command: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...
     if os.name != "posix":
         raise InputError("A command can be audited on Linux and macOS. On Windows, use WSL.")
     try:
-        words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
+        words = shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot read the command {shorten(repr(command))}: {error}.") from None
     if not words:
@@ -87,7 +87,12 @@ def environment(model: Model, origin: str, token: str, skills: Path) -> dict[str
     named = {name: key for name, key in os.environ.items() if name in own or _MODEL_KEYS.search(name)}
     given = secrets_in([model.settings, getattr(model.source, "__dict__", {}), {"url": model.url}])
     keys = [key for key in map(str.strip, (*named.values(), *given)) if len(key) >= _SHORTEST_KEY]
-    kept = {name: value for name, value in os.environ.items() if not any(key in value for key in keys)}
+    # A stand-in for a key, such as lm-studio, may also be the name of a folder.
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.endswith(("PATH", "HOME", "DIR")) or not any(key in value for key in keys)
+    }
     tokens = [name for name in named if not name.upper().endswith("HEADERS")]
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
     paths = kept.get("PYTHONPATH", "").split(os.pathsep)
@@ -144,7 +149,7 @@ async def run(
     """
     try:
         process, output = await asyncio.get_running_loop().subprocess_exec(
-            _Output, *words, cwd=folder, env=env, start_new_session=True
+            _Output, *words, cwd=folder, env={**env, "PWD": str(folder)}, start_new_session=True
         )
     except OSError as error:
         raise InputError(f"Cannot start {words[0]}: {error.strerror}.") from None

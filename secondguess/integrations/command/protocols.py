@@ -169,7 +169,12 @@ class Responses:
             yield _event({"type": f"response.{kind}", "sequence_number": number, **fields})
 
     def _steps(self, reply: Json) -> Iterator[tuple[str, Json]]:
-        begun = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        begun: Json = reply | {
+            "status": "in_progress",
+            "output": [],
+            "usage": None,
+            "incomplete_details": None,
+        }
         yield "created", {"response": begun}
         for index, item in enumerate(reply["output"]):
             at = {"output_index": index, "item_id": item["id"]}
@@ -249,7 +254,11 @@ class Messages:
         }
 
     def events(self, reply: Json, body: Json) -> Iterator[str]:
-        begun = reply | {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 0}}
+        begun: Json = reply | {
+            "content": [],
+            "stop_reason": None,
+            "usage": reply["usage"] | {"output_tokens": 0},
+        }
         yield _event({"type": "message_start", "message": begun})
         for index, block in enumerate(reply["content"]):
             if block["type"] == "text":
