@@ -301,18 +301,19 @@ class _Live:
         if state.done:
             return self._end(self.table.rewards(), renumbered(str(state.game_info[0].get("reason", ""))))
         player = state.current_player_id
+        seen = [
+            m.text for m in self.table.messages if m.sender == _GAME and m.receiver in (player, _EVERYONE)
+        ]
+        space = legal_moves(self.table.env, seen)
         public = Public(
             rules=self.rules,
             actions=dict.fromkeys(self.seats, UnlistedMove()),
             history=tuple(self.history),
             moves=tuple(self.moves),
-            facts={"moves_listed": always_listed(self.table.env)},
+            facts={"moves_listed": always_listed(self.table.env, space)},
         )
         privates = {name: Private("\n".join(told)) for name, told in zip(self.seats, self.told, strict=True)}
-        seen = [
-            m.text for m in self.table.messages if m.sender == _GAME and m.receiver in (player, _EVERYONE)
-        ]
-        return Position(public, privates, {self.seats[player]: legal_moves(self.table.env, seen)}, {})
+        return Position(public, privates, {self.seats[player]: space}, {})
 
     def forfeit(self, offenders: Sequence[str], reason: str = "") -> Position:
         others = 1 if len(self.seats) == 2 else 0

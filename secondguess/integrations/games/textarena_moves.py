@@ -32,8 +32,9 @@ def legal_moves(env: Any, told: Sequence[str]) -> ActionSpace:
     return BracketedChoice(tuple(dict.fromkeys(moves))) if moves else UnlistedMove()
 
 
-def always_listed(env: Any) -> bool:
-    return _family(env) in _EVERY_TURN
+def always_listed(env: Any, now: ActionSpace) -> bool:
+    """A variant may withhold the list that its game otherwise gives."""
+    return _family(env) in _EVERY_TURN and isinstance(now, Choice)
 
 
 def _family(env: Any) -> str:
@@ -53,7 +54,7 @@ def _always(*moves: str) -> Lister:
 def _connect_four(env: Any, told: Sequence[str]) -> Sequence[str]:
     if not env.is_open:
         # Which columns are full is for the player to remember.
-        return [f"[col {column}]" for column in range(env.num_cols)]
+        return []
     return [f"[col {column}]" for column, top in enumerate(env.state.game_state["board"][0]) if top == "."]
 
 

@@ -168,9 +168,10 @@ def test_a_replay_sets_a_move_and_an_audit_finds_the_skill_that_drives_one(tmp_p
     assert report.net_reliance.value > 0
 
 
-def test_the_random_player_refuses_a_game_whose_moves_are_not_listed():
+@pytest.mark.parametrize("name", ["Poker-v0-small", "Othello-v0-hard", "ConnectFour-v0-blind"])
+def test_the_random_player_refuses_a_game_whose_moves_are_not_listed(name):
     with pytest.raises(InputError, match="whose legal moves can be listed"):
-        play(TextArena("Poker-v0-small"), [RandomPlayer("a"), RandomPlayer("b")])
+        play(TextArena(name), [RandomPlayer("a"), RandomPlayer("b")])
 
 
 @pytest.mark.parametrize(
