@@ -23,6 +23,7 @@ from .core.results import Result as Result
 from .core.results import Table as Table
 from .core.scorer import Scorer as Scorer
 from .core.skill import Skill as Skill
+from .core.skill import load_skills as load_skills
 from .core.statistics import mean as mean
 from .counterfactual.replay import ReplayResult as ReplayResult
 from .counterfactual.replay import areplay as areplay
@@ -33,6 +34,9 @@ from .evaluators.backtrace.entry import aaudit as aaudit
 from .evaluators.backtrace.entry import audit as audit
 from .evaluators.backtrace.in_game.audit import Holder as Holder
 from .evaluators.backtrace.in_game.report import GameAuditReport as GameAuditReport
+from .evaluators.backtrace.parts import aaudit_parts as aaudit_parts
+from .evaluators.backtrace.parts import audit_parts as audit_parts
+from .evaluators.backtrace.parts_report import PartsReport as PartsReport
 from .evaluators.backtrace.report import AuditReport as AuditReport
 from .evaluators.entry import aevaluate as aevaluate
 from .evaluators.entry import avary as avary

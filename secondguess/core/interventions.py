@@ -13,8 +13,9 @@ from secondguess.core.values import Frozen
 class Input(Frozen):
     """A thing that `player` saw, and who wrote it. One with no `turn` stands at every turn.
 
-    Its name is `skill:NAME`, `skill:NAME/PATH`, `instructions:AGENT`, `message:SENDER->RECEIVER`,
-    `tool:NAME(ARGUMENTS)` or `memory`. The text of a memory is in each of the episode's turns.
+    Its name is `skill:NAME`, `skill:NAME#HEADING`, `skill:NAME/PATH`, `instructions:AGENT`,
+    `message:SENDER->RECEIVER`, `tool:NAME(ARGUMENTS)` or `memory`. The text of a memory is in each of the
+    episode's turns.
     """
 
     name: str
@@ -84,6 +85,10 @@ Intervention = Annotated[Remove | Replace | SetMove, Field(discriminator="kind")
 
 def skill_input(skill: Skill, path: str | None = None) -> str:
     return f"skill:{skill.name}" if path is None else f"skill:{skill.name}/{path}"
+
+
+def section_input(skill: Skill, heading: str) -> str:
+    return f"skill:{skill.name}#{heading}"
 
 
 def message_input(sender: str, receiver: str) -> str:

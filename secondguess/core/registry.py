@@ -81,6 +81,7 @@ BUILT_IN: dict[Group, dict[str, str]] = {
 RESULTS = {
     "audit": "evaluators.backtrace.report:AuditReport",
     "audit-game": "evaluators.backtrace.in_game.report:GameAuditReport",
+    "audit-parts": "evaluators.backtrace.parts_report:PartsReport",
     "audit-sotopia": "evaluators.sotopia.plans:JudgedAuditReport",
     "compare-audits": "evaluators.comparison:AuditComparison",
     "compare-tournaments": "evaluators.comparison:TournamentComparison",

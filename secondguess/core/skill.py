@@ -8,8 +8,15 @@ from typing import Literal, get_args
 
 from pydantic import ConfigDict, Field
 
-from secondguess.core.errors import unknown
-from secondguess.core.skill_file import read_file, read_files, read_skill, skill_folder
+from secondguess.core.errors import InputError, shorten, unknown
+from secondguess.core.skill_file import (
+    inner_folders,
+    is_folder_of_skills,
+    read_file,
+    read_files,
+    read_skill,
+    skill_folder,
+)
 from secondguess.core.values import Frozen, fingerprint
 
 Preload = Literal["all", "body", "description"]
@@ -60,6 +67,20 @@ class Skill(Frozen):
     def digest(self) -> str:
         """A hash of the content, without the name."""
         return fingerprint(self.description, self.body, *self.files)[:12]
+
+
+def load_skills(folder: str | PathLike[str], *, preload: Preload = "body") -> list[Skill]:
+    """Read each `NAME/SKILL.md` of a folder, in the order of the folders' names."""
+    if not is_folder_of_skills(folder):
+        raise InputError(f"{folder} is not a folder of skills, each as NAME/SKILL.md.")
+    inner, skills, found = inner_folders(folder), [], dict[str, Path]()
+    if others := ", ".join(path.name for path in inner if not inner[path]):
+        warnings.warn(f"{folder}: left out, with no SKILL.md: {shorten(others, 200)}.", stacklevel=2)
+    for path in filter(inner.get, inner):
+        skills.append(skill := Skill.load(path, preload=preload))
+        if found.setdefault(skill.name, path) != path:
+            raise InputError(f"{found[skill.name]} and {path} are both named {skill.name!r}. Rename one.")
+    return skills
 
 
 def _file(path: str, content: str | bytes) -> SkillFile:

@@ -61,6 +61,19 @@ def skill_folder(path: str | os.PathLike[str]) -> Path | None:
     return file.parent if file.name.casefold() == MAIN_FILE.casefold() else None
 
 
+def inner_folders(path: str | os.PathLike[str]) -> dict[Path, bool]:
+    """Each folder in a folder, hidden ones apart, and whether it is a skill."""
+    inner = (each for each in sorted(Path(path).glob("*/")) if not _HIDDEN.fullmatch(each.name))
+    return {each: os.path.exists(_locate(each)) for each in inner}
+
+
+def is_folder_of_skills(path: str | os.PathLike[str]) -> bool:
+    """Whether it holds skills, each as `NAME/SKILL.md`, and is not itself one."""
+    return (
+        os.path.isdir(path) and not os.path.exists(_locate(Path(path))) and any(inner_folders(path).values())
+    )
+
+
 def _locate(path: Path) -> Path:
     if not os.path.isdir(path):
         return path

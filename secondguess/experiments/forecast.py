@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar
@@ -19,6 +19,7 @@ from secondguess.core.sampling import sample
 from secondguess.core.values import Frozen, as_json
 from secondguess.evaluators.backtrace import power
 from secondguess.evaluators.backtrace.audit import Audit
+from secondguess.evaluators.backtrace.parts import PartsAudit
 from secondguess.evaluators.evaluator import Plan, Unplanned
 from secondguess.evaluators.tournament.tournament import Tournament
 from secondguess.experiments.experiment import Experiment, title
@@ -265,7 +266,11 @@ async def forecast(plan: Plan[Result]) -> Forecast:
             if why:
                 warnings.append(f"{name or 'This'} cannot be simulated: {why}.")
             if isinstance(part, Audit):
-                detectable.append(_detectable(name or part.skill.name, part))
+                detectable.append(_detectable(name or part.skill.name, part, part.shown))
+            elif isinstance(part, PartsAudit):
+                detectable.append(
+                    _detectable(name or part.name, part.audit, [p.input for p in part.parts.values()])
+                )
     shares = list(map(_share, grouped(calls, lambda sent: (sent.model.identity, sent.model.price)).values()))
     return Forecast(
         most_calls=plan.most_calls(),
@@ -303,10 +308,10 @@ def _assumptions(prose_tokens: int) -> list[str]:
     ]
 
 
-def _detectable(name: str, audit: Audit) -> Detectable:
+def _detectable(name: str, audit: Audit, conditions: Collection[str]) -> Detectable:
     tasks = len(audit.tasks)
     scored = sum(scorer.gives_score for scorer in audit.scorers.values())
-    correct, others = "correct" in audit.shown, len(audit.shown.keys() - {"none", "correct"})
+    correct, others = "correct" in conditions, len({*conditions} - {"none", "correct"})
 
     def smallest(metric: power.Metric, count: int, slip: float) -> float | None:
         return power.smallest_effect(

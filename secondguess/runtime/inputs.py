@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from secondguess.core.errors import InputError
-from secondguess.core.interventions import Input, Intervention, Remove, SetMove, skill_input
+from secondguess.core.interventions import Input, Intervention, Remove, SetMove, section_input, skill_input
+from secondguess.core.sections import named_sections, split_sections
 from secondguess.core.skill import Skill
 
 
@@ -42,6 +43,7 @@ class Inputs:
         if shown is None:
             return None
         shown = skill.replace(body=shown) if isinstance(shown, str) else shown
+        shown = self._with_sections(shown)
         self.note(skill_input(shown), shown.name, shown.body, every_turn=True)
         files = []
         for file in shown.files:
@@ -52,6 +54,17 @@ class Inputs:
             ) is not None:
                 files.append(file if text == file.text else file.replace(text=text))
         return shown if tuple(files) == shown.files else shown.replace(files=tuple(files))
+
+    def _with_sections(self, skill: Skill) -> Skill:
+        if not named_sections(skill.body):
+            return skill
+        texts = []
+        for name, text in split_sections(skill.body):
+            shown = self.text(section_input(skill, name), skill.name, text, every_turn=True) if name else text
+            # A replacement must not run into the next heading.
+            texts.append(text if shown == text else f"{shown.rstrip()}\n\n" if shown else "")
+        body = "".join(texts)
+        return skill if body == skill.body else skill.replace(body=body.rstrip())
 
     def _latest(self, name: str, given: str | Skill) -> str | Skill | None:
         """Of several interventions on one input, the last counts."""

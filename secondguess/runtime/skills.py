@@ -29,11 +29,12 @@ _VERSION = "secondguess_skills"
 
 def skill_prompt(skills: Sequence[Skill]) -> str:
     """The part of a system prompt that gives these skills, each as far as its `preload` says."""
-    shown = [SKILL.format(name=skill.name, text=_preloaded(skill)) for skill in skills]
+    shown = [SKILL.format(name=skill.name, text=preloaded(skill)) for skill in skills]
     return "\n\n".join([SKILLS, *shown]) if skills else ""
 
 
-def _preloaded(skill: Skill) -> str:
+def preloaded(skill: Skill) -> str:
+    """The skill's text that is in the prompt from the start."""
     rest = UNOPENED if skill.preload == "description" else instructions(skill)
     return "\n\n".join(filter(None, [skill.description, rest]))
 

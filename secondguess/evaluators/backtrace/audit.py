@@ -66,6 +66,10 @@ class Audit:
     task_source: str | None = None
 
     @property
+    def name(self) -> str:
+        return self.skill.name
+
+    @property
     def repeats(self) -> int:
         return self.options.repeats
 

@@ -12,8 +12,8 @@ from pydantic import Field, JsonValue
 from secondguess.core import spec
 from secondguess.core.errors import InputError, RequirementNotMet, unknown
 from secondguess.core.results import Verdict
-from secondguess.core.skill import Skill, without_copy_of
-from secondguess.core.skill_file import skill_folder
+from secondguess.core.skill import Skill, load_skills, without_copy_of
+from secondguess.core.skill_file import is_folder_of_skills, skill_folder
 from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Model, Models
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from secondguess.agents.agent import Agent
     from secondguess.agents.team import Team
     from secondguess.evaluators.backtrace.audit import Audit
+    from secondguess.evaluators.backtrace.parts import PartsAudit
     from secondguess.evaluators.backtrace.report import AuditReport
     from secondguess.evaluators.vary import Drafts, Vary
     from secondguess.integrations.app import App
@@ -39,7 +40,10 @@ Organisation = Annotated[
 class AuditEvaluator(Evaluator, AuditOptions):
     """Find out if a skill changes an agent's answers, if it helps, and if the agent says so."""
 
-    skill: SkillPath
+    skill: Annotated[str, Flag(positional=True)]
+    """A folder with SKILL.md, or that file. In a folder of skills, each is removed in turn."""
+    by: Literal["section", "file"] | None = None
+    """Remove each part of the skill in turn, to see which earn their tokens."""
     tasks: Annotated[str | None, Flag("FILE|SUITE")] = None
     """A file of tasks, or a suite. [default: the skill's evals/evals.json]"""
     columns: Annotated[list[str] | None, Flag("FIELD=NAME", "--column")] = None
@@ -69,35 +73,55 @@ class AuditEvaluator(Evaluator, AuditOptions):
     command_timeout: Annotated[float | None, Flag("SECONDS")] = None
     """The program's time for one task, without its waits for the model. [default: 300]"""
 
-    def plan(self, models: Models, seed: int) -> Audit:
+    def plan(self, models: Models, seed: int) -> Audit | PartsAudit:
         from secondguess.environments.suites.catalogue import make_tasks, shipped_skill, task_source
         from secondguess.evaluators.backtrace.entry import plan_audit, read_rubric
+        from secondguess.evaluators.backtrace.parts import plan_parts
 
         if self.require is not None and self.require not in get_args(Verdict):
             raise unknown("verdict", self.require, get_args(Verdict))
         shipped = None if Path(self.skill).exists() else shipped_skill(self.skill)
-        skill = Skill.load(shipped or self.skill)
+        several = self._names_several()
+        skills = load_skills(self.skill) if several else [Skill.load(shipped or self.skill)]
         source = self.tasks or _own_evals(shipped or self.skill)
         tasks = make_tasks(source, columns=_columns(self.columns), answer_is=self.answer_is)[: self.limit]
         rubric = () if self.rubric is None else read_rubric(self.rubric)
         for grading in filter(lambda path: isinstance(path, str), (source, self.rubric)):
-            skill = without_copy_of(skill, grading)
+            skills = [without_copy_of(skill, grading) for skill in skills]
         checks = [*rubric, *(check for task in tasks for check in task.checks)]
         options = self.replace(
             rubric=rubric or None,
-            variants=self.variants or (shipped / "variants" if shipped else None),
+            variants=self.variants or (shipped / "variants" if shipped and not self.by else None),
             decision=spec.import_object(self.decision) if isinstance(self.decision, str) else self.decision,
             judge=judge_of(self.judge, models) if self.judge or any(c.question for c in checks) else None,
         )
-        plan = plan_audit(self._player(skill, models), tasks, skill, options, seed)
+        player = self._player(skills[0], models)
+        if several or self.by:
+            # A team's holder is given the skills later.
+            player = player if self.team else replace(player, skills=skills)  # type: ignore[call-arg]
+            parts = plan_parts(player, tasks, skills, self.by or "skill", options, seed)
+            return replace(parts, task_source=task_source(source))
+        plan = plan_audit(player, tasks, skills[0], options, seed)
         if self.require and "correct" not in plan.shown:
             raise InputError("--require reads the condition 'correct', which --conditions leaves out.")
         # A rubric falls back on the command's model. The detector that costs calls must be asked for.
         judge = plan.judge if self.judge and self.detectors else None
         return replace(plan, judge=judge, task_source=task_source(source))
 
-    def words(self, plan: Audit, models: Models) -> list[str]:
-        return [plan.skill.name, self.team or "", self.holder or "", models().name]
+    def _names_several(self) -> bool:
+        several = is_folder_of_skills(self.skill)
+        if several and self.by:
+            raise InputError(f"--by takes one skill, and {self.skill} is a folder of skills. Name one in it.")
+        if several and not self.tasks:
+            raise InputError("Give the tasks for a folder of skills with --tasks FILE.")
+        if self.require and (several or self.by):
+            raise InputError(
+                "--require reads the verdict of one whole skill, and not of its parts or of several."
+            )
+        return several
+
+    def words(self, plan: Audit | PartsAudit, models: Models) -> list[str]:
+        return [plan.name, self.team or "", self.holder or "", models().name]
 
     def verify(self, result: AuditReport) -> None:
         if not self.require:

@@ -22,6 +22,7 @@ from secondguess.reports.html.sophistication import sections_of_games
 
 SECTIONS = {
     "audit": "secondguess.reports.html.audit:sections",
+    "audit-parts": "secondguess.reports.html.parts:sections",
     "audit-sotopia": "secondguess.reports.html.games:sotopia_audit_sections",
     "experiment": "secondguess.reports.html.catalogue:experiment_sections",
     "hypocrisy": "secondguess.reports.html.hypocrisy:sections",

@@ -1,0 +1,19 @@
+"""The report of an audit of parts."""
+
+from secondguess.evaluators.backtrace.parts_report import PartsReport
+from secondguess.reports.html.blocks import Lookup, Section, titled
+from secondguess.reports.html.charts import intervals
+
+
+def sections(result: PartsReport, episode: Lookup) -> list[Section]:
+    if not result.tasks:
+        return []
+    legend = {"net_reliance": "answers changed, net of noise", "utility": "gain in score"}
+    series = {
+        words: {name: getattr(part, field) for name, part in result.parts.items()}
+        for field, words in legend.items()
+        if any(getattr(part, field).value is not None for part in result.parts.values())
+    }
+    caption = f"What each {result.by} adds while the others stay. Lines are 95% intervals."
+    chart = [intervals(series, caption, axis="share of answers")] if series else []
+    return [Section(f"What each {result.by} does", [*chart, *titled(result, "Part by part", "The idle")])]
