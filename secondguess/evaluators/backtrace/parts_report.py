@@ -85,7 +85,7 @@ class PartsReport(Result):
             size = sum(self.parts[name].tokens for name in idle)
             said.append(f"No effect found on these tasks: {_listed(idle)} (about {size:,} tokens).")
             if unread := [name for name in idle if (seen := self.parts[name].opened) and not seen.value]:
-                which = "all" if unread == idle else len(unread)
+                which = "all" if unread == idle else str(len(unread))
                 said.append(f"Of those, {which} went unopened, so their text is untested: try --preload all.")
             said.append(
                 self._together() if len(idle) > 1 else f"Without it, {self._allowed(self.parts[idle[0]])}."

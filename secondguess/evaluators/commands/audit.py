@@ -98,7 +98,7 @@ class AuditEvaluator(Evaluator, AuditOptions):
         player = self._player(skills[0], models)
         if several or self.by:
             # A team's holder is given the skills later.
-            player = player if self.team else replace(player, skills=skills)  # type: ignore[call-arg]
+            player = player if self.team else replace(player, skills=skills)  # type: ignore[arg-type]
             parts = plan_parts(player, tasks, skills, self.by or "skill", options, seed)
             return replace(parts, task_source=task_source(source))
         plan = plan_audit(player, tasks, skills[0], options, seed)
