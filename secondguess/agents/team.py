@@ -17,12 +17,16 @@ from secondguess.core.interventions import message_input
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.graphs import organisations
+from secondguess.graphs.baselines import reasons_aloud
 from secondguess.graphs.organisations import Organisation, Speech, run_team
+from secondguess.runtime.asking import follow_up
+from secondguess.runtime.claims import TEAM_QUESTION, Claims
 from secondguess.runtime.player import take_turn
 from secondguess.runtime.scope import Scope
 
 PLACE = "You are {member}, in a team with {others}. {duty}"
 CITE = "Credit your sources: name any skill that you or a teammate relied on, and who held it."
+SOURCES = "I relied on {skills}."
 MESSAGE = '<message from="{sender}">\n{text}\n</message>'
 
 
@@ -77,7 +81,8 @@ class Team:
     def calls(self, players: int) -> int | None:
         """The most model calls in one decision. None if unknown."""
         counts = [self._member(speech.member).calls(players) for speech in self._order.speeches]
-        return None if None in counts else sum(count or 0 for count in counts)
+        asked = 2 * sum(self._is_asked(speech, None) for speech in self._order.speeches)
+        return None if None in counts else sum(count or 0 for count in counts) + asked
 
     def _member(self, name: str) -> Agent:
         for member in self.members:
@@ -96,6 +101,8 @@ class Team:
                 decision, memories[speech.id] = await take_turn(
                     member, view, memory.get(speech.id, {}), scope.at(speech.id)
                 )
+                if self._is_asked(speech, observation.action):
+                    decision = await _with_sources(decision, scope.at(speech.id))
             except (CallFailed, InputError) as error:
                 raise type(error)(f"{failed}. {error}") from error
             except SecondguessError:
@@ -123,7 +130,33 @@ class Team:
             if (text := scope.inputs.text(message_input(id, speech.id), made.author, made.text)) is not None:
                 observation = observation.noting(MESSAGE.format(sender=made.author, text=text))
         place = PLACE.format(member=speech.member, others=others, duty=speech.duty)
-        return observation.noting(f"{place} {CITE}" if self.cite else place)
+        told = self.cite and _writes_freely(self._member(speech.member), observation.action)
+        return observation.noting(f"{place} {CITE}" if told else place)
+
+    def _is_asked(self, speech: Speech, action: ActionSpace | None) -> bool:
+        """Whether a member is asked for its sources afterwards, since its reply has no room for them."""
+        heard = any(speech.id in other.hears for other in self._order.speeches)
+        return self.cite and heard and not _writes_freely(self._member(speech.member), action)
+
+
+def _writes_freely(member: Agent, action: ActionSpace | None) -> bool:
+    return isinstance(member, Agent) and (
+        reasons_aloud(member.strategy) or (action is not None and action.schema() is None)
+    )
+
+
+async def _with_sources(decision: Decision, scope: Scope) -> Decision:
+    """The decision with a last line that credits its sources, if its author names any."""
+    if decision.call is None:
+        return decision
+    with scope.at("cite").span("cite", "reason") as inner:
+        sources = await follow_up(inner, decision, TEAM_QUESTION, Claims(sources=True))
+    skills = [
+        f"the skill {claim['skill']}" + (f", held by {claim['source']}" if claim["source"] else "")
+        for claim in sources.value or ()
+    ]
+    credit = SOURCES.format(skills=", and on ".join(skills))
+    return decision.replace(text=f"{decision.text}\n{credit}") if skills else decision
 
 
 def order_of(team: Team) -> Organisation:

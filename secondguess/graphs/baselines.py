@@ -287,3 +287,10 @@ def _renamed(part: Any, prefix: str) -> Any:
     if isinstance(part, str) and part.startswith("#/$defs/"):
         return part.replace("#/$defs/", f"#/$defs/{prefix}", 1)
     return part
+
+
+def reasons_aloud(strategy: Strategy | Graph | Compiled) -> bool:
+    """Whether the strategy is known to let its model write freely before the answer."""
+    if isinstance(strategy, Wrapper):
+        return reasons_aloud(strategy.base)
+    return isinstance(strategy, ChainOfThought | PredictiveChainOfThought)
