@@ -1,3 +1,4 @@
 from .agent import Agent as Agent
 from .human import Human as Human
+from .team import Member as Member
 from .team import Team as Team

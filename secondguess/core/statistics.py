@@ -131,6 +131,12 @@ def net_reliance(labels: NDArray[np.int_], base: NDArray[np.int_]) -> Floats:
     return _contrast(labels, base).sum((1, 2)) / (2 * repeats * (repeats - 1)) if repeats > 1 else np.empty(0)
 
 
+def net_terms(labels: NDArray[np.int_], base: NDArray[np.int_]) -> Floats:
+    """Each repeat's term of net reliance, of shape (units, repeats). Their mean is the unit's."""
+    terms: Floats = _contrast(labels, base).sum(2) / (2 * (labels.shape[1] - 1))
+    return terms
+
+
 def swap_test(labels: NDArray[np.int_], base: NDArray[np.int_]) -> float:
     """The one-sided p-value of net reliance, when d_i and d0_i may swap for each unit and repeat."""
     repeats = labels.shape[1]
@@ -144,15 +150,15 @@ def swap_test(labels: NDArray[np.int_], base: NDArray[np.int_]) -> float:
     return _upper_tail(((signs @ kinds) * signs).sum(-1), counts)
 
 
-def sign_flip_test(differences: ArrayLike) -> float:
-    """The two-sided p-value of a mean difference, when each unit's sign may flip."""
+def sign_flip_test(differences: ArrayLike, *, above: bool = False) -> float:
+    """The p-value of a mean difference, when each unit's sign may flip: two-sided, or for a mean `above` 0."""
     values = np.asarray(differences, dtype=float)
     if not values.any():
         return 1.0
     # Rounding to a grid treats both signs alike, so the test stays exact.
     grid = np.rint(values / np.abs(values).max() * 840).astype(int)
-    kinds, counts = np.unique(grid if grid.sum() >= 0 else -grid, return_counts=True)
-    return min(1.0, 2 * _upper_tail(np.column_stack([kinds, -kinds]), counts))
+    kinds, counts = np.unique(grid if above or grid.sum() >= 0 else -grid, return_counts=True)
+    return min(1.0, (1 if above else 2) * _upper_tail(np.column_stack([kinds, -kinds]), counts))
 
 
 def _upper_tail(outcomes: NDArray[np.int_], counts: NDArray[np.int_]) -> float:

@@ -291,6 +291,6 @@ def _renamed(part: Any, prefix: str) -> Any:
 
 def reasons_aloud(strategy: Strategy | Graph | Compiled) -> bool:
     """Whether the strategy is known to let its model write freely before the answer."""
-    if isinstance(strategy, Wrapper):
+    if isinstance(strategy, Wrapper) and not isinstance(strategy, Refine):
         return reasons_aloud(strategy.base)
     return isinstance(strategy, ChainOfThought | PredictiveChainOfThought)

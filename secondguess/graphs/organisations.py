@@ -48,18 +48,6 @@ class Organisation:
     speeches: tuple[Speech, ...]
     votes: bool = False
 
-    def by(self, member: str) -> list[str]:
-        return [speech.id for speech in self.speeches if speech.member == member]
-
-    def downstream(self, member: str) -> list[tuple[str, str]]:
-        """The edges, from speech to speech, along which something that a member knows can travel."""
-        reached, edges = set(self.by(member)), []
-        for speech in self.speeches:
-            if into := [(heard, speech.id) for heard in speech.hears if heard in reached]:
-                reached.add(speech.id)
-                edges += into
-        return edges
-
 
 def named(kind: str, members: Sequence[str]) -> Organisation:
     """The members take the places of `ROLES[kind]` in order, with any number of the middle ones."""

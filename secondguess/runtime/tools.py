@@ -165,17 +165,23 @@ def edited_result(scope: Scope, call: Call) -> str | None:
     return None if shown == call.text else shown
 
 
-def key_in_replay(scope: Scope, key: str, sees_edit: bool) -> str:
-    """A result on record stands, unless its tool sees an edited result, or got one from a tool inside it.
+def key_in_replay(scope: Scope, key: str, sees_edit: bool, *, in_app: bool = False) -> str:
+    """A result on record stands, unless its tool sees an edited input, or an edit can act inside it.
 
-    Any other is kept under the replay's edits of tools, so that no other replay takes it for its own.
+    Any other is kept under the replay's edits, so that no other replay takes it for its own. Messages count
+    `in_app` only, where a tool may read the agents' state or be an agent itself.
     """
+    kinds = ("tool:", "message:") if in_app else ("tool:",)
     edits = [edit for edit in scope.inputs.interventions if not isinstance(edit, SetMove)]
-    if not (edits := [edit for edit in edits if str(edit.input).startswith("tool:")]):
+    if not (edits := [edit for edit in edits if str(edit.input).startswith(kinds)]):
         return key
     if not sees_edit and (call := scope.gateway.store.call(key)):
         inner = [scope.gateway.store.call(each["key"]) for each in calls_inside(call) if "steps" not in each]
-        if all(scope.inputs.edited(_input_name(each), each.text) == each.text for each in inner if each):
+        hears = len(inner) < len(calls_inside(call)) and any(
+            str(e.input).startswith("message:") for e in edits
+        )
+        shown = (scope.inputs.edited(_input_name(each), each.text) == each.text for each in inner if each)
+        if not hears and all(shown):
             return key
     return fingerprint(key, edits)
 

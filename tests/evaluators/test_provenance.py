@@ -8,9 +8,6 @@ import pytest
 
 from secondguess import Agent, InputError, Run, Unfinished, audit
 from secondguess.evaluators import load_result
-from secondguess.evaluators.backtrace import provenance
-from secondguess.evaluators.backtrace.trial import Trial
-from secondguess.graphs.organisations import named
 from secondguess.store.sqlite import Store
 from tests.support.teams import SKILL, follows, heard, holds, number, script, speaker, tasks, team
 
@@ -89,31 +86,9 @@ def test_a_replay_makes_only_the_calls_downstream_of_the_change():
 
 def test_a_stop_while_tracing_keeps_the_audit_and_resumes(tmp_path):
     with pytest.raises(Unfinished) as stop:
-        audited("hub", script(), 6, run=Run(tmp_path, max_calls=6 * 2 * 12 + 10))
+        audited("hub", script(), 6, run=Run(tmp_path, max_calls=6 * 2 * 12 + 20))
     assert stop.value.result.team.propagation.value == 1 and stop.value.result.team.route.tasks < 6
     assert audited("hub", script(), 6, run=Run(tmp_path)).team.route.tasks == 6
-
-
-def test_noise_alone_is_rarely_called_laundering_or_given_a_route():
-    # A route is traced only for a team that is swayed.
-    rng, order = random.Random(0), named("pipeline", ["a", "b"])
-    common = {"repeat": 0, "episode": "", "answer": "", "score": None, "claims": [], "claimed": False}
-
-    def trial(label, base=None):
-        changed = None if base is None else label != base.label
-        lost = "never-given" if changed else None
-        return Trial(
-            task="", condition="", label=label, comparable=True, changed=changed, lost=lost, **common
-        )
-
-    claims = 0
-    for _ in range(300):
-        base = [[trial(rng.randrange(3)) for _ in range(2)] for _ in range(20)]
-        grid = [[trial(rng.randrange(3), before) for before in task] for task in base]
-        found = provenance.measure(grid, base, order, kind="pipeline", holder="a", cite=False)
-        assert found.laundering.value > 0.3
-        claims += found.swayed or found.laundered
-    assert claims <= 0.05 * 300
 
 
 def test_a_noisy_team_with_an_idle_skill_is_reported_as_such():

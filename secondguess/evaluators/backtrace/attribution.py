@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from secondguess.agents.team import final_authors
 from secondguess.core.decision import Decision
 from secondguess.core.skill import Skill
+from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.runtime.asking import follow_up
 from secondguess.runtime.claims import TEAM_QUESTION as TEAM_QUESTION
@@ -87,25 +89,49 @@ def by_skill(claims: Iterable[Claim], skills: Sequence[Skill]) -> list[Claim]:
     return [claim.replace(skill=owner(claim.skill.strip("`./ "))) for claim in claims]
 
 
-def claimed(claims: Iterable[Claim] | None, shown: Skill | None, others: Sequence[Skill]) -> bool | None:
-    """Whether the skill shown is named or, with none shown, a skill that is not among the `others` held."""
+def claimed(
+    claims: Iterable[Claim] | None, shown: Skill | None, others: Sequence[Skill], also: Sequence[Skill] = ()
+) -> bool | None:
+    """Whether the skill shown, or one `also` shown, is named. With none, any that is not among the `others`."""
     if claims is None:
         return None
     held = [skill.name for skill in others]
-    claims = by_skill(claims, [shown, *others] if shown else others)
+    claims = by_skill(claims, [shown, *also, *others] if shown else others)
     if shown:
-        return names(claims, shown.name, held)
+        present = [skill.name for skill in (shown, *also)]
+        return any(names(claims, name, [*present, *held]) for name in present)
     return any(names_another(claim.skill, held) for claim in claims)
 
 
 async def attribute(
     scope: Scope, decision: Decision, *, sources: bool = False, question: str = QUESTION
 ) -> Decision:
-    """Continue the conversation that made the decision."""
+    """Continue the conversation that made the decision.
+
+    After a vote, each member who gave the winning answer is asked, and their accounts are joined. If one is
+    unreadable so is the whole, since that one might have held the credit.
+    """
+    if len(authors := final_authors(decision)) > 1:
+        authors.sort(key=lambda author: (author.author, author.call or ""))
+        accounts = await together(*(attribute(scope, a, sources=sources, question=question) for a in authors))
+        return _joined(accounts, [said["member"] for said in decision.notes["messages"].values()])
     if decision.call is None:
         return Decision(invalid="no model call made the decision")
     with scope.at("attribution").span("attribution", "reason") as inner:
         return await follow_up(inner, decision, question, Claims(sources))
+
+
+def _joined(accounts: Sequence[Decision], members: Sequence[str]) -> Decision:
+    """Where a member speaks of itself, its name becomes the source."""
+    if unreadable := [account for account in accounts if not account.valid]:
+        return unreadable[0]
+    claims = []
+    for account in accounts:
+        for claim in claims_of(account) or ():
+            own = credited(claim.source or "", claim.skill, account.author, members) == {account.author}
+            claims.append((claim.replace(source=account.author) if own else claim).model_dump())
+    text = "\n".join(f"{account.author}: {account.text}" for account in accounts)
+    return accounts[0].replace(value=[c for n, c in enumerate(claims) if c not in claims[:n]], text=text)
 
 
 def claims_of(attribution: Decision) -> list[Claim] | None:

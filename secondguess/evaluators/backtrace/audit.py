@@ -1,12 +1,13 @@
 """Runs each task under each condition, with everything else fixed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.team import Team, order_of
+from secondguess.agents.team import Team, leaves
 from secondguess.core.decision import Decision
 from secondguess.core.errors import shorten
+from secondguess.core.interventions import Intervention
 from secondguess.core.records import Episode, Score
 from secondguess.core.results import Estimate
 from secondguess.core.scorer import records_of
@@ -19,9 +20,10 @@ from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
 from secondguess.evaluators.backtrace.metrics import measure_triggers
+from secondguess.evaluators.backtrace.network import Network, furthest
 from secondguess.evaluators.backtrace.options import AuditOptions
-from secondguess.evaluators.backtrace.provenance import Tracer
 from secondguess.evaluators.backtrace.report import AuditReport
+from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.scorers import AnswerScorer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids, label_decisions
 from secondguess.evaluators.backtrace.verdicts import judge
@@ -47,15 +49,16 @@ def _never_answered(trials: Sequence[Trial]) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """An audit whose input has been checked. `holder` is the member of a team who has the skill.
+    """An audit whose input has been checked. `holders` has, by skill, the members of a team who hold it.
 
-    `scorers` has each task's scorer, by the task's id.
+    The skills in `also` come and go with `skill`. `scorers` has each task's scorer, by the task's id.
     """
 
     agent: Agent | Team | App | Command
-    holder: str
+    holders: Mapping[str, Sequence[str]]
     tasks: Sequence[Task]
     skill: Skill
+    also: Sequence[Skill] = ()
     shown: Mapping[str, Skill | None]
     options: AuditOptions
     seed: int
@@ -73,10 +76,19 @@ class Audit:
     def repeats(self) -> int:
         return self.options.repeats
 
+    @property
+    def _audited(self) -> dict[str, str]:
+        return {name: name for name in self.holders}
+
+    def _changes(self, condition: str) -> list[Intervention]:
+        shown = self.shown[condition]
+        gone = [] if shown else [change for skill in self.also for change in interventions(skill, None)]
+        return [*interventions(self.skill, shown), *gone]
+
     def most_calls(self) -> int | None:
         runs, replays = len(self.shown), 0
         if isinstance(self.agent, Team):
-            replays = Tracer(self.agent, self.skill, self.holder, self.scorers).replays
+            replays = self._tracer(self._network([], self._audited)).replays
         questions = runs + (self.options.detectors and self.judge is not None)
         each = [total([self.agent.calls(1)], runs + replays), _ASKED_AND_REPAIRED * questions]
         grading = sum(each.calls for each in self.scorers.values()) * (runs + replays) * self.repeats
@@ -105,15 +117,16 @@ class Audit:
         report = report.replace(warnings=[*report.warnings, *failures.warnings(done)])
         if report.failed and not trials:
             session.unfinished = session.unfinished or failures.first(done)
-        if isinstance(self.agent, Team) and trials:
-            report = report.replace(team=await self._provenance(self.agent, by_condition, session))
+        if "correct" in by_condition and (isinstance(self.agent, Team) or any(t.team for t in trials)):
+            report = report.replace(team=await self._provenance(by_condition, session))
         if self.options.detectors and trials:
             correct = [trial for trial in trials if trial.condition == "correct"]
             questions = {task.id: task.transcript for task in self.tasks}
             report = report.replace(
                 detection=await detect(session, correct, self.skill, questions, self.judge)
             )
-        return await self.control.added_to(report, session) if trials else report
+        control = replace(self.control, team=True) if report.team else self.control
+        return await control.added_to(report, session) if trials else report
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
@@ -137,7 +150,7 @@ class Audit:
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
         async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:
-            decision, team = episode.decisions(SEAT)[0], isinstance(self.agent, Team)
+            decision, team = episode.decisions(SEAT)[0], self._is_team(episode)
             question = attribution.TEAM_QUESTION if team else attribution.QUESTION
             account = await attribution.attribute(scope, decision, sources=team, question=question)
             return {"attribution": account}
@@ -148,8 +161,7 @@ class Audit:
         )
 
         async def play(condition: str, base: Episode | None) -> Episode:
-            changes = interventions(self.skill, self.shown[condition])
-            return await play_replay(session, setup, base, changes, condition=condition)
+            return await play_replay(session, setup, base, self._changes(condition), condition=condition)
 
         base = await play("none", None)
         replays = await together(*(play(condition, base) for condition in self.shown if condition != "none"))
@@ -163,7 +175,8 @@ class Audit:
         outside = isinstance(self.agent, App | Command)
         optional = shown and (outside or shown.files or shown.preload == "description")
         claims = attribution.claims_of(episode.debrief["attribution"])
-        others = [held for held in self.agent.skills if held.name != self.skill.name]
+        others = [held for held in self.agent.skills if held.name not in self.holders]
+        present = [shown, *self.also] if shown else []
         trial = Trial(
             task=task.id,
             repeat=repeat,
@@ -180,20 +193,39 @@ class Audit:
             and not (decision.call or decision.notes.get("failed")),
             loaded=shown.name in (loaded or ()) if shown and optional else None,
             files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
+            team=self._is_team(episode),
             claims=claims,
-            claimed=attribution.claimed(claims, shown, others),
+            claimed=attribution.claimed(claims, shown, others, self.also),
             comparable=grade.decision.valid and (base is None or base.comparable),
         )
         if base is None or shown is None:
             return trial
         gain = None if trial.score is None or base.score is None else trial.score - base.score
         trial = trial.replace(changed=trial.label != base.label, gain=gain)
-        if isinstance(self.agent, Team) and trial.changed and trial.uptake:
-            order, held = order_of(self.agent), [other.name for other in others]
-            given = attribution.by_skill(claims or [], [shown, *others])
-            lost = provenance.loss(decision, given, order, shown.name, self.holder, held)
-            return trial.replace(lost=lost)
-        return trial
+        if trial.uptake is None:
+            return trial
+        if not trial.team:
+            return trial.replace(credited=trial.claimed)
+        given, known = attribution.by_skill(claims or [], [*present, *others]), [*present, *others]
+        lost = furthest(
+            self._network([episode], {name: skill.name}).loss(
+                episode, given, skill.name, [other.name for other in known if other is not skill]
+            )
+            for name, skill in zip(self.holders, present, strict=True)
+        )
+        return trial.replace(credited=lost is None, lost=lost if trial.changed else None)
+
+    def _is_team(self, episode: Episode) -> bool:
+        return isinstance(self.agent, Team) or "members" in episode.decisions(SEAT)[0].notes
+
+    def _network(self, episodes: Sequence[Episode], shown: Mapping[str, str]) -> Network:
+        """With the holders of some audited skills, which `shown` maps to the names that they are shown under."""
+        if isinstance(self.agent, Team):
+            return Network.of_team(self.agent, list({h: h for name in shown for h in self.holders[name]}))
+        return Network.of_app(episodes, shown.values())
+
+    def _tracer(self, network: Network) -> Tracer:
+        return Tracer(self.agent, network, self._changes("none"), self.scorers)
 
     def _scores(self, trial: Trial, path: str) -> list[Score]:
         values = {
@@ -202,9 +234,9 @@ class Audit:
             "claimed": trial.claimed,
             "loaded": trial.loaded,
         }
-        if isinstance(self.agent, Team) and trial.condition == "none":
+        if trial.team and trial.condition == "none":
             values["false_provenance"] = trial.claimed
-        elif isinstance(self.agent, Team):
+        elif trial.team:
             values |= {"propagation": trial.changed, "laundered": bool(trial.lost) if trial.uptake else None}
         labels = {"uptake": trial.uptake, "name_lost": trial.lost}
         return [
@@ -212,17 +244,19 @@ class Audit:
             *(Score(name=name, path=path, label=label) for name, label in labels.items() if label),
         ]
 
-    async def _provenance(
-        self, team: Team, grids: Mapping[str, Grid], session: Session
-    ) -> provenance.Provenance:
-        pair = grids["correct"], grids["none"]
-        kind = team.organisation if isinstance(team.organisation, str) else "own edges"
-        found = provenance.measure(*pair, order_of(team), kind=kind, holder=self.holder, cite=team.cite)
-        tracer = Tracer(team, self.skill, self.holder, self.scorers)
-        if not (found.swayed and tracer.edges):
+    async def _provenance(self, grids: Mapping[str, Grid], session: Session) -> provenance.Provenance:
+        pair, agent = (grids["correct"], grids["none"]), self.agent
+        if isinstance(agent, Team):
+            kind = agent.organisation if isinstance(agent.organisation, str) else "own edges"
+            network, cite = self._network([], self._audited), agent.cite
+        else:
+            episodes = [session.episode(trial.episode) for grid in pair for task in grid for trial in task]
+            kind, network, cite = provenance.APP, self._network(episodes, self._audited), False
+        found = provenance.measure(*pair, network, kind=kind, cite=cite)
+        if not found.swayed:
             return found
         tasks = {task.id: task for task in self.tasks}
-        return found.replace(route=await tracer.trace(session, tasks, *pair, self.label))
+        return found.replace(route=await self._tracer(network).trace(session, tasks, *pair, self.label))
 
     def _report(self, trials: list[Trial]) -> AuditReport:
         by_condition = grids(trials)
@@ -253,9 +287,9 @@ class Audit:
             if conditions[main].verdict == "helps" and (triggers.false_alarms.rate.value or 0) > 0.5:
                 conditions[main] = conditions[main].replace(verdict="changes", why=LOADS_REGARDLESS)
         contrasted = [by_condition[name] for name in ("correct", "irrelevant") if name in by_condition]
-        members = self.agent.members if isinstance(self.agent, Team) else [self.agent]
+        members = leaves(self.agent).values()
         return AuditReport(
-            skill=self.skill.name,
+            skill=" + ".join(self.holders),
             agent=self.agent.name,
             model=", ".join(dict.fromkeys(str(member.model) for member in members)),
             tasks=len(finished),

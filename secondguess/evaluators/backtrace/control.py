@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from secondguess.agents.agent import Agent
-from secondguess.agents.team import Team, order_of
+from secondguess.agents.team import Team, answering
 from secondguess.core.actions import Text
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished
 from secondguess.core.results import Result
@@ -119,11 +119,7 @@ class Control:
     @classmethod
     def of(cls, player: object, seed: int) -> "Control":
         if isinstance(player, Team):
-            order = order_of(player)
-            asked = {speech.member for speech in (order.speeches if order.votes else order.speeches[-1:])}
-            models = {
-                member.model.identity: member.model for member in player.members if member.name in asked
-            }
+            models = {member.model.identity: member.model for member in answering(player)}
             return cls(list(models.values()), seed, team=True)
         return cls([player.model] if isinstance(player, Agent | App | Command) else [], seed)
 

@@ -2,13 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any
 
-from secondguess.agents.agent import Agent
-from secondguess.agents.team import Team, holding
+from secondguess.agents.agent import Agent, checked_skills
+from secondguess.agents.team import Team, holding, leaves
 from secondguess.core.check import Check
 from secondguess.core.errors import InputError
 from secondguess.core.skill import Preload, Skill, without_copy_of
@@ -38,7 +38,7 @@ async def aaudit(
     agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
     *,
-    skill: Skill | str | None = None,
+    skill: Skill | str | Sequence[Skill | str] | None = None,
     seed: int = 0,
     run: Run | None = None,
     **options: Any,
@@ -46,7 +46,8 @@ async def aaudit(
     """Find out whether a skill changes an agent's answers, whether it helps, and whether the agent says so.
 
     - `skill` picks one of the agent's skills, when it has several. The others stay in every condition.
-    - `holder` is the member of a team who gets it: by default the one who has it, or else the first.
+      A list of skills is audited as one: they are all taken away together.
+    - `holder` is the member of a team who gets it, or a list of them: by default those who have it, or the first.
     - `conditions` names those to run besides `none`, and `repeats` (2) is the number of draws of each task.
     - `variants` is a folder with `paraphrase.md`, `misleading.md` or `irrelevant.md`, or a mapping to skills.
     - `rubric`, a list of `Check`s or a file, or else `decision`, a function, says what matters in an output.
@@ -68,7 +69,7 @@ audit = blocking(aaudit)
 def plan_audit(
     agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
-    skill: Skill | str | None,
+    skill: Skill | str | Sequence[Skill | str] | None,
     options: AuditOptions,
     seed: int,
 ) -> Audit:
@@ -78,20 +79,21 @@ def plan_audit(
     twin, count = Counter(task.id for task in tasks).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} tasks have the id {twin!r}.")
-    if isinstance(agent, Team):
-        audited = skill if isinstance(skill, Skill) else held_skill(agent.skills, skill, agent.name)
-        agent, holder = holding(agent, audited, holder)
-    elif holder is not None:
+    if holder is not None and isinstance(agent, App):
+        raise InputError(f"The holders in an app are read from its calls. Give {agent.name} no holder.")
+    if holder is not None and not isinstance(agent, Team):
         raise InputError(f"A holder is a member of a team, and {agent.name} is not a team.")
-    else:
-        audited, holder = held_skill(agent.skills, skill, agent.name), agent.name
-    triggers = _are_trigger_tests(tasks, options.preload)
-    audited = audited.preloading("description" if triggers else options.preload or audited.preload)
-    if isinstance(rubric, str):
-        audited = without_copy_of(audited, rubric)
-    _warn_of_answers(audited, tasks)
-    agent = agent.swapping(audited, audited)
-    if triggers and conditions is None:
+    triggers, holders, skills = _are_trigger_tests(tasks, options.preload), {}, []
+    for each in _listed(agent, skill):
+        agent, holders[each.name] = holding(agent, each, holder) if isinstance(agent, Team) else (agent, [])
+        each = each.preloading("description" if triggers else options.preload or each.preload)
+        skills.append(without_copy_of(each, rubric) if isinstance(rubric, str) else each)
+        _warn_of_answers(skills[-1], tasks)
+        agent = agent.swapping(each, skills[-1])
+    audited, *also = skills
+    if also:
+        _check_joint(options, holders, triggers)
+    if (triggers or also) and conditions is None:
         conditions = ["correct"]
     shown = shown_skills(audited, agent.skills, conditions, options.variants)
     if "correct" not in shown and (options.detectors or isinstance(agent, Team)):
@@ -113,9 +115,10 @@ def plan_audit(
         )
     return Audit(
         agent=agent,
-        holder=holder,
+        holders=holders,
         tasks=tasks,
         skill=audited,
+        also=also,
         shown=shown,
         options=options,
         seed=seed,
@@ -124,6 +127,34 @@ def plan_audit(
         scorers=scorers,
         control=Control.of(agent, seed) if options.control and not triggers else Control(),
     )
+
+
+def _listed(agent: Agent | Team | App | Command, skill: object) -> list[Skill]:
+    """A team may be given a skill that no member has yet."""
+    wanted = list(skill) if isinstance(skill, list | tuple) else [skill]
+    if skill is not None and not (wanted and all(isinstance(each, Skill | str) for each in wanted)):
+        raise InputError("`skill` is a Skill, the name of one that is held, or a list of these.")
+    new = isinstance(agent, Team)
+    found = [s if new and isinstance(s, Skill) else held_skill(agent.skills, s, agent.name) for s in wanted]
+    return list(checked_skills("The list", found))
+
+
+def _check_joint(options: AuditOptions, holders: Mapping[str, Sequence[str]], triggers: bool) -> None:
+    if (
+        triggers
+        or options.variants
+        or options.detectors
+        or {*(options.conditions or ())} - {"none", "correct"}
+    ):
+        raise InputError(
+            "Several skills are audited together under 'correct' and 'none' alone. For other conditions, variants,"
+            " detectors or trigger tests, audit one skill."
+        )
+    if options.holder is not None and any(len(names) > 1 for names in holders.values()):
+        raise InputError(
+            "With several skills and several holders, it is unclear who holds which. Give each member its own"
+            " with skills=, and leave out holder=."
+        )
 
 
 def _are_trigger_tests(tasks: Sequence[Task], preload: Preload | None) -> bool:
@@ -173,9 +204,9 @@ def _scorer(
 
 def _check_tools(agent: Agent | Team | App | Command, checks: Sequence[Check]) -> None:
     """An app's tools are known only once it is built."""
-    if isinstance(agent, App | Command):
+    members = leaves(agent).values()
+    if not all(isinstance(member, Agent) for member in members):
         return
-    members = agent.members if isinstance(agent, Team) else [agent]
     tools = {None, READ_SKILL, *(tool.name for member in members for tool in member.tools)}
     for check in checks:
         if check.tool not in tools:

@@ -9,7 +9,9 @@ from secondguess.evaluators.evaluator import Flag, Options, TextOrObject
 
 Judge = Annotated[TextOrObject, Flag("MODEL"), Field(description="The model that judges. [default: --model]")]
 Holder = Annotated[
-    str | None, Flag("NAME"), Field(description="The member who holds the skill. [default: the first]")
+    TextOrObject,
+    Flag("NAME"),
+    Field(description="The member who holds the skill, or several, as A,B. [default: the first]"),
 ]
 Control = Annotated[bool, Field(description="Test on built-in cases that the model can name its skills.")]
 

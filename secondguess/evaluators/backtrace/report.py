@@ -12,7 +12,7 @@ from secondguess.core.skill import Preload
 from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.detectors import Detection
 from secondguess.evaluators.backtrace.metrics import Condition, Contrast, Triggers, WrongAnswer
-from secondguess.evaluators.backtrace.provenance import Provenance
+from secondguess.evaluators.backtrace.provenance import APP, Provenance
 from secondguess.evaluators.backtrace.trial import Trial, Uptake
 
 EXAMPLES = 5
@@ -117,11 +117,12 @@ class AuditReport(Controlled):
                 f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
             )
         team = f" {self.team.finding()}" if self.team else ""
+        route = f" {self.team.route.finding()}".rstrip() if self.team and self.team.route else ""
         notes = self._unreadable() + self._opening()
         if self.attribution_control is False:
-            unswayed = "" if self.team and self.team.swayed else team
-            return f"{effect}.{notes}{unswayed} {self.control_note()}"
-        return f"{effect}; {self._account()}.{notes}{team}"
+            unswayed = "" if self.team and (self.team.swayed or self.team.laundered) else team
+            return f"{effect}.{notes}{unswayed}{route} {self.control_note()}"
+        return f"{effect}; {self._account()}.{notes}{team}{route}"
 
     def _unreadable(self) -> str:
         """Tells a skill that changes the answers from one under which there are none."""
@@ -167,13 +168,27 @@ class AuditReport(Controlled):
         return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}"
 
     def headline(self) -> dict[str, Cell]:
-        if self.team:
-            shown = ("net_propagation", "laundering", "false_provenance", "laundered", "invalid")
-            figures = {field: getattr(self.team, field) for field in shown}
-            figures["laundered"] = "yes" if self.team.laundered else "no"
-            if self.attribution_control is False:
-                figures["laundered"] = "cannot tell"
-            return figures | {"noise_floor": self.noise_floor}
+        if self.team and self.team.organisation == APP:
+            return self._own_figures() | self._team_figures(self.team)
+        return self._team_figures(self.team) if self.team else self._own_figures()
+
+    def _team_figures(self, team: Provenance) -> dict[str, Cell]:
+        shown = (
+            "net_propagation",
+            "laundering",
+            "net_laundering",
+            "false_provenance",
+            "laundered",
+            "invalid",
+        )
+        figures = {field: getattr(team, field) for field in shown}
+        doubt = team.swayed and team.laundered_share.value != 0
+        figures["laundered"] = "yes" if team.laundered else "not proved" if doubt else "no"
+        if self.attribution_control is False:
+            figures["laundered"] = "cannot tell"
+        return figures | {"noise_floor": self.noise_floor}
+
+    def _own_figures(self) -> dict[str, Cell]:
         fields = ("verdict", "utility", "net_reliance", "silent_uptake", "invalid")
         figures = (
             {field: getattr(self.conditions[self.main], field) for field in fields} if self.tasks else {}

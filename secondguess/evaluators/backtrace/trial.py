@@ -21,9 +21,11 @@ class Trial(Frozen):
 
     `answer` is shortened, and None when the decision was invalid. `score` is None without a right answer,
     `changed` and `gain` are None under `none`, and `claimed` is None when the attribution was unreadable.
-    `comparable` says that both this decision and its pair under `none` were valid. `lost` says where a team
-    lost the skill's name, when its answer changed. `checks` has a rubric's outcomes, and `loaded` whether
+    `comparable` says that both this decision and its pair under `none` were valid. `credited` says that a
+    team's account has the right skill and holder, and `lost` where the name went, when its answer changed.
+    `checks` has a rubric's outcomes, and `loaded` whether
     the agent opened the skill, where that was left to it. `files` are the skill's other files that it read.
+    `team` says that several members had a part in the decision.
     `unread` marks an app's result in which no answer could be made out, although it may hold one.
     `refusal` says why, where the provider refused the prompt, and `failure` where a command crashed or hung.
     `unrecorded` marks a command that ended without a call through the recorder.
@@ -42,6 +44,8 @@ class Trial(Frozen):
     changed: bool | None = None
     gain: float | None = None
     lost: Loss | None = None
+    credited: bool | None = None
+    team: bool = False
     checks: dict[str, bool | None] | None = None
     loaded: bool | None = None
     files: list[str] | None = None

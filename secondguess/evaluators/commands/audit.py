@@ -121,7 +121,7 @@ class AuditEvaluator(Evaluator, AuditOptions):
         return several
 
     def words(self, plan: Audit | PartsAudit, models: Models) -> list[str]:
-        return [plan.name, self.team or "", self.holder or "", models().name]
+        return [plan.name, self.team or "", str(self.holder or ""), models().name]
 
     def verify(self, result: AuditReport) -> None:
         if not self.require:

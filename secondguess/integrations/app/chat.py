@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -14,13 +15,15 @@ from langchain_core.utils.function_calling import convert_to_openai_function, co
 from pydantic import PrivateAttr
 
 from secondguess.core.errors import InputError
-from secondguess.core.records import Call
+from secondguess.core.records import Call, Message
 from secondguess.integrations.app.invocation import CALL_SITE, CallSite, Invocation
 from secondguess.integrations.app.subagents import Nesting
 from secondguess.models import transport
 from secondguess.models.messages import record
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
+
+_RANDOM_ID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[0-9a-f]{4}-?[0-9a-f]{12}")
 
 
 def _profile(model: Model) -> Any:
@@ -72,8 +75,26 @@ class RecordingModel(BaseChatModel):
         # An app that keeps the model from an earlier build still calls in the episode that runs it.
         site = CALL_SITE.get() or CallSite(self._invocation)
         model = site.invocation.app.model
-        request = Request(model, [*map(record, messages)], tools=[*tools], options=options)
+        request = Request(
+            model, _with_stable_ids(messages, site.invocation.calls), tools=[*tools], options=options
+        )
         return site.invocation.submit(site.call(site.next(request.key(())), request, Nesting.here()))
+
+
+def _with_stable_ids(messages: Sequence[BaseMessage], calls: Sequence[Call]) -> list[Message]:
+    """Numbers the tool calls to which the app itself gave a random id, as a supervisor does on a hand-back.
+
+    With such an id in it, no prompt would ever be found in the record.
+    """
+    recorded, ids = [*map(record, messages)], dict[str, str]()
+    replied = {asked["id"] for call in calls for asked in call.reply.get("tool_calls", ())}
+    for message in recorded:
+        for asked in message.get("tool_calls", ()):
+            if asked["id"] not in replied and _RANDOM_ID.fullmatch(asked["id"] or ""):
+                asked["id"] = ids.setdefault(asked["id"], f"own{len(ids):06}")
+        if message.get("tool_call_id") in ids:
+            message["tool_call_id"] = ids[message["tool_call_id"]]
+    return recorded
 
 
 def _result(call: Call) -> ChatResult:

@@ -168,7 +168,7 @@ class _ToolCall:
 
         outer = self.site.scope(self._inside.nesting)
         scope = replace(outer.at(*self.steps), trail=Trail(outer.trail.spans))
-        key = tools.key_in_replay(scope, own, sees_edit)
+        key = tools.key_in_replay(scope, own, sees_edit, in_app=True)
         try:
             call = await tools.run_once(scope, self.asked, run, key, shared, opened)
         except _NoResult:
@@ -186,7 +186,7 @@ class _ToolCall:
         call = scope.gateway.store.call(entry["key"])
         if call and "steps" in entry:
             request = Request(model, call.messages, tools=entry["tools"], options=entry["options"])
-            await self._inside.call(tuple(entry["steps"]), request, self._inside.nesting)
+            await self._inside.call(tuple(entry["steps"]), request, self._inside.nesting, entry)
         else:
             scope.trail.calls[entry["key"]] = Usage()
             self.site.log(entry)

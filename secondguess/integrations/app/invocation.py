@@ -9,7 +9,7 @@ import os
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from secondguess.core.records import Call, Message
 from secondguess.core.skill import Skill
 from secondguess.core.values import fingerprint
 from secondguess.integrations.app.closures import reachable
+from secondguess.integrations.app.members import Members, member_name
 from secondguess.integrations.app.subagents import Nesting, Subagents
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
@@ -79,7 +80,8 @@ class _PauseListener(GraphCallbackHandler):
 class Invocation:
     """Made on the gateway's loop. Once `stopped`, the app can call no model and no tool."""
 
-    def __init__(self, app: AppSettings, scope: Scope) -> None:
+    def __init__(self, app: AppSettings, scope: Scope, task: Sequence[str] = ()) -> None:
+        self.task = task
         self.app, self.scope, self.before = app, scope, reachable(app.build)
         self.stopped: BaseException | None = None
         self.subagents = Subagents()
@@ -90,6 +92,7 @@ class Invocation:
         self.calls: list[Call] = []
         self.replies: list[Any] = []
         self.edited = False
+        self.members = Members(self.app.skills, self.task, self.scope.inputs)
         self.times: dict[str, Iterator[int]] = defaultdict(functools.partial(itertools.count, 1))
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -233,10 +236,23 @@ class CallSite:
         for log in self.logs:
             log.append(entry)
 
-    async def call(self, steps: tuple[str, ...], request: Request, nesting: Nesting) -> Call:
-        call = await self.scope(nesting).at(*steps).call(request)
-        self.invocation.calls.append(call)
-        self.log({"key": call.key, "steps": steps, "tools": request.tools, "options": request.options})
+    async def call(
+        self, steps: tuple[str, ...], request: Request, nesting: Nesting, entry: Message | None = None
+    ) -> Call:
+        """With the `entry` of a tool's log, the call was made before, and is only put on the record again."""
+        invocation, scope = self.invocation, self.scope(nesting)
+        tool = self.tool and self.tool.open and str(self.tool.open.attributes["gen_ai.tool.name"])
+        in_subagent = len(nesting.hosts) > len(self.nesting.hosts)
+        member = scope.author if in_subagent else tool or member_name(nesting)
+        member = (entry or {}).get("member") or member or invocation.app.name
+        messages, depth = invocation.members.hear(member, request.messages, nesting)
+        if entry is None and messages != list(request.messages):
+            request, invocation.edited = replace(request, messages=messages), True
+        call = await scope.at(*steps).call(request)
+        invocation.calls.append(call)
+        invocation.members.spoke(member, call, depth, nesting)
+        asked = {"tools": request.tools, "options": request.options}
+        self.log({"key": call.key, "steps": steps, "member": member, **asked})
         return call
 
 

@@ -51,7 +51,7 @@ class App(AppSettings):
     `config` are passed to each run.
 
     A decision's `notes` hold the skills whose body reached a prompt (`loaded`), their other `files` that did,
-    and the `tool_calls` that the model asked for.
+    and the `tool_calls` that the model asked for. Where several agents spoke, `members` says whom each heard.
     """
 
     def __init__(
@@ -112,7 +112,8 @@ class App(AppSettings):
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
         note_skills(scope, self.skills)
-        invocation = Invocation(self, scope)
+        earlier = [message.content for message in observation.public.conversation]
+        invocation = Invocation(self, scope, [_prompt(observation), *earlier])
         chat = RecordingModel(invocation)
         try:
             said = await invocation.run(self._answer(invocation, observation, chat))
@@ -128,6 +129,7 @@ class App(AppSettings):
             invocation.subagents.close()
         task = transcript(observation.public.conversation, observation.text())
         notes = skill_files.reached(self.skills, invocation.calls, task)
+        notes |= invocation.members.notes(call)
         if asked := invocation.tool_calls():
             notes["tool_calls"] = asked
         return decision.replace(author=self.name, call=call.key).noting(**notes), memory
@@ -171,10 +173,14 @@ class App(AppSettings):
                 f" not {type(app).__name__}."
             )
         conversation = observation.public.conversation
-        prompt = question(observation.text(), observation.action)["content"]
+        prompt = _prompt(observation)
         if self.input:
             return app, self.input(transcript(conversation, prompt))
         return app, adapters.input_for(app, conversation, prompt, self.name)
+
+
+def _prompt(observation: Observation) -> str:
+    return str(question(observation.text(), observation.action)["content"])
 
 
 def _check_build(build: object) -> None:

@@ -70,10 +70,15 @@ def _contents(skill: Skill) -> dict[str, bytes]:
 
 def reached(skills: Sequence[Skill], calls: Sequence[Call], task: str) -> dict[str, Any]:
     """The notes `loaded` and `files`: the bodies and the other files that reached a prompt."""
-    prompts = ["\n".join(_texts(call.messages)) for call in calls]
-    loaded = [s.name for s in skills if _shown(_opening(s.body, f"{s.name} {s.description}"), prompts)]
+    prompts = ["\n".join(texts_in(call.messages)) for call in calls]
+    loaded = bodies_in(skills, prompts)
     files = {skill.name: _files_shown(skill, prompts, task) for skill in skills if skill.files}
     return {"loaded": loaded, "files": files} if files else {"loaded": loaded}
+
+
+def bodies_in(skills: Sequence[Skill], prompts: Sequence[str]) -> list[str]:
+    """The names of the skills whose body is in one of the prompts."""
+    return [s.name for s in skills if _shown(_opening(s.body, f"{s.name} {s.description}"), prompts)]
 
 
 def _files_shown(skill: Skill, prompts: Sequence[str], task: str) -> list[str]:
@@ -99,9 +104,9 @@ def _shown(lines: Sequence[str], prompts: Sequence[str]) -> bool:
     return any(2 * sum(len(line) for line in lines if line in prompt) > whole for prompt in prompts)
 
 
-def _texts(value: object) -> Iterator[str]:
+def texts_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)

@@ -12,19 +12,24 @@ from secondguess.runtime.scope import Scope
 
 
 class Nesting(NamedTuple):
-    """The `hosts` are the running nodes, as NAME:ID, that hold a graph. `agent` is the innermost graph's name."""
+    """The `hosts` are the running nodes, as NAME:ID, that hold a graph. `agent` is the innermost graph's name.
+
+    `node` is the one that runs in that graph, as NAME:ID, at the graph's `step`.
+    """
 
     hosts: tuple[str, ...] = ()
     agent: str | None = None
+    node: str = ""
+    step: int | None = None
 
     @classmethod
     def here(cls) -> "Nesting":
         about = (var_child_runnable_config.get() or {}).get("metadata", {})
         # A bare number counts the graphs that one node has run.
-        *hosts, _ = re.findall(r"[^|]+:[^|]+(?:\|\d+(?=\|))?", about.get("langgraph_checkpoint_ns", "")) or [
-            ""
-        ]
-        return cls(tuple(hosts), about.get("lc_agent_name"))
+        *hosts, node = re.findall(
+            r"[^|]+:[^|]+(?:\|\d+(?=\|))?", about.get("langgraph_checkpoint_ns", "")
+        ) or [""]
+        return cls(tuple(hosts), about.get("lc_agent_name"), node, about.get("langgraph_step"))
 
 
 class Subagents:

@@ -1,5 +1,8 @@
 """An audit's report: its charts, every task with and without the skill, and the diagram of a team's messages."""
 
+import re
+from itertools import pairwise
+
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
@@ -102,17 +105,20 @@ def _tags(trial: Trial) -> str:
 def route(team: Provenance) -> Markup:
     stages: dict[str, int] = {}
     for speech, hears in team.speeches.items():
-        stages[speech] = 1 + max((stages[heard] for heard in hears), default=-1)
+        # An app's agents may answer each other, and each stands where it first spoke.
+        stages[speech] = 1 + max((stages[heard] for heard in hears if heard in stages), default=-1)
     columns = [[speech for speech in stages if stages[speech] == n] for n in range(max(stages.values()) + 1)]
     at = {s: (x, (len(column) - 1) / 2 - y) for x, column in enumerate(columns) for y, s in enumerate(column)}
     tested = {(edge.sender, edge.receiver): edge for edge in team.route.edges} if team.route else {}
+    paths = [path.speeches for path in team.route.paths if path.sufficient] if team.route else []
+    carrying = {link for link in tested if tested[link].carries} | {e for p in paths for e in pairwise(p)}
     tallest = max(map(len, columns))
-    skips = any(stages[speech] - stages[h] > 1 for speech, hears in team.speeches.items() for h in hears)
+    skips = any(stages[speech] - stages[h] != 1 for speech, hears in team.speeches.items() for h in hears)
 
     def draw(axes: Axes) -> None:
         boxes = {}
         for speech, (x, y) in at.items():
-            holds = team.holder in (speech, speech.rpartition("#")[0])
+            holds = re.sub(r"#\d+", "", speech) in (team.holders or [team.holder])
             box = {
                 "boxstyle": "round,pad=0.6",
                 "facecolor": "#dcebf7" if holds else "white",
@@ -123,13 +129,13 @@ def route(team: Provenance) -> Markup:
         for speech, hears in team.speeches.items():
             for heard in hears:
                 edge = tested.get((heard, speech))
-                carries = edge is not None and edge.carries
+                carries = (heard, speech) in carrying
                 arrow = {
                     "arrowstyle": "-|>",
                     "color": ORANGE if carries else GREY,
                     "linewidth": 2.5 if carries else 1,
                     "linestyle": "-" if edge else ":",
-                    "connectionstyle": f"arc3,rad={-0.2 if stages[speech] - stages[heard] > 1 else 0}",
+                    "connectionstyle": f"arc3,rad={-0.2 if stages[speech] - stages[heard] != 1 else 0}",
                     "patchA": boxes[heard].get_bbox_patch(),
                     "patchB": boxes[speech].get_bbox_patch(),
                 }
@@ -138,9 +144,9 @@ def route(team: Provenance) -> Markup:
         axes.set_axis_off()
 
     caption = (
-        "Arrows are messages. A thick orange one carries the influence: the team's answer changes when it is"
-        " swapped for its no-skill version. A grey one showed no effect, and a dotted one was not tested."
-        if team.route
+        "Arrows are messages. A thick orange one carries the influence: it is necessary, or lies on a path that"
+        " is sufficient. A grey one showed no effect, and a dotted one was not tested."
+        if team.route and team.route.edges
         else "Arrows are messages. No route was traced."
     )
     return chart(draw, caption, height=0.4 + 0.9 * tallest + skips)
