@@ -96,6 +96,7 @@ class _ToolCall:
         self.ended: Future[ToolMessage] = Future()
         self._error: BaseException | None = None
         self._log: list[Message] = []
+        self._seen = outcomes.messages_in(given)
         self._inside = replace(site, nesting=Nesting.here())
         injected = isinstance(given, dict) and bool(given.keys() - self.args.keys() - {"tool_call_id"})
         made = None if injected else closures.made_with(tool, invocation.before, app.skills)
@@ -140,7 +141,7 @@ class _ToolCall:
         try:
             if isinstance(error, ValidationError | GraphBubbleUp) or not isinstance(error, Exception | None):
                 return False
-            self.ended.set_result(outcomes.record(self.value, error, self.id, self._log))
+            self.ended.set_result(outcomes.record(self.value, error, self.id, self._log, self._seen))
             return True
         finally:
             self.ended.cancel()
@@ -151,7 +152,7 @@ class _ToolCall:
             return self._as_result(edited)
         if self._error:
             raise self._error
-        return self.value if self.due.result() else outcomes.replay(call.reply, self.id)
+        return self.value if self.due.result() else outcomes.replay(call.reply, self.id, self._seen)
 
     async def _once(self, own: str, shared: str | None, sees_edit: bool) -> tuple[Call, str | None]:
         """The record, and the text that a replay puts in its place, if any."""

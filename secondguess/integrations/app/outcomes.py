@@ -5,7 +5,8 @@ import functools
 import sys
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Send
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -15,9 +16,22 @@ from secondguess.core.stored_names import MOVED_MODULES
 from secondguess.core.values import as_json
 
 
-def record(value: Any, error: BaseException | None, id: str | None, inside: list[Message]) -> ToolMessage:
-    """The outcome as a message to store, with the calls that were made `inside` the tool."""
-    kept: Message = {"id": id, "inside": inside}
+def messages_in(given: Any) -> list[BaseMessage]:
+    """The messages of the state that a tool is given."""
+    if isinstance(given, BaseMessage):
+        return [given]
+    if isinstance(given, ToolRuntime):
+        return messages_in(given.state)
+    if isinstance(given, dict | BaseModel):
+        return messages_in(list(dict(given).values()))
+    return [each for item in given for each in messages_in(item)] if isinstance(given, list) else []
+
+
+def record(
+    value: Any, error: BaseException | None, id: str | None, inside: list[Message], seen: list[BaseMessage]
+) -> ToolMessage:
+    """The outcome as a message to store, with the calls made `inside` the tool and the messages `seen` by it."""
+    kept: Message = {"id": id, "inside": inside, "seen": [message.id for message in seen]}
     if error:
         kept["error"] = {"class": _name(type(error)), "str": str(error), "repr": repr(error)}
         return ToolMessage(repr(error), tool_call_id=id or "", status="error", additional_kwargs=kept)
@@ -28,8 +42,12 @@ def record(value: Any, error: BaseException | None, id: str | None, inside: list
     return ToolMessage(text, tool_call_id=id or "", additional_kwargs=kept)
 
 
-def replay(reply: Message, id: str | None) -> Any:
-    """Returns or raises as the tool did, in answer to the call `id`."""
+def replay(reply: Message, id: str | None, seen: list[BaseMessage]) -> Any:
+    """Returns or raises as the tool did, in answer to the call `id`.
+
+    A hand-off returns the messages that it has `seen`. Their ids are new in each run, and with the old ones the
+    state would hold every message twice.
+    """
     kept = reply["additional_kwargs"]
     if error := kept.get("error"):
         found = _find(error["class"])
@@ -37,7 +55,9 @@ def replay(reply: Message, id: str | None) -> Any:
         words = {"__str__": lambda _: error["str"], "__repr__": lambda _: error["repr"]}
         kind: Any = type(error["class"][-1], (base,), words)
         raise kind.__new__(kind, error["str"])
-    return _decode(kept["returned"][0], {kept.get("id"): id})
+    before = kept.get("seen", [])
+    live = {old: new.id for old, new in zip(before, seen, strict=False) if old and len(before) == len(seen)}
+    return _decode(kept["returned"][0], {kept.get("id"): id}, live)
 
 
 def _encode(value: Any) -> Any:
@@ -58,18 +78,20 @@ def _encode(value: Any) -> Any:
     return {"class": _name(type(value)), "fields": _encode(fields)}
 
 
-def _decode(kept: Any, ids: dict[str | None, str | None]) -> Any:
+def _decode(kept: Any, ids: dict[str | None, str | None], live: dict[str, str | None]) -> Any:
     if isinstance(kept, list):
-        return [_decode(item, ids) for item in kept]
+        return [_decode(item, ids, live) for item in kept]
     if "plain" in kept:
         return kept["plain"]
     if "tuple" in kept:
-        return tuple(_decode(kept["tuple"], ids))
+        return tuple(_decode(kept["tuple"], ids, live))
     if "dict" in kept:
-        return dict(_decode(kept["dict"], ids))
-    kind, fields = _find(kept["class"]), _decode(kept["fields"], ids)
+        return dict(_decode(kept["dict"], ids, live))
+    kind, fields = _find(kept["class"]), _decode(kept["fields"], ids, live)
     if not isinstance(kind, type):
         return fields
+    if issubclass(kind, BaseMessage) and fields.get("id") in live:
+        fields["id"] = live[fields["id"]]
     if issubclass(kind, ToolMessage):
         fields["tool_call_id"] = ids.get(fields["tool_call_id"], fields["tool_call_id"])
     if issubclass(kind, BaseModel):
