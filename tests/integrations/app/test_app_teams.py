@@ -47,7 +47,7 @@ def test_a_supervisors_route_names_the_worker_that_carried_the_skill(tmp_path):
     assert (team.holders, team.net_laundering.value, team.fault) == (["librarian"], 1, "organisation")
     assert [(e.sender, e.receiver) for e in team.route.edges if e.carries] == [("librarian", "supervisor")]
     assert [path.speeches for path in team.route.paths if path.sufficient] == [["librarian", "supervisor"]]
-    assert "librarian → supervisor" in report.finding() and "<svg" in route(team)
+    assert "librarian → supervisor" in report.finding() and "thick orange" in route(team)
     # The supervisor gives each hand-back a random id.
     assert audit(app, tasks(1), conditions=["correct"], control=False, run=Run(tmp_path)).calls.made == 0
 
