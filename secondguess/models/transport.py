@@ -213,6 +213,11 @@ async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessa
         dropped.append("seed")
     if "seed" in options and chat._llm_type == "chat-ollama":
         chat = chat.model_copy(update={"seed": options.pop("seed")})
+    if chat._llm_type == "chat-google-generative-ai":
+        if options.pop("parallel_tool_calls", None) is False:
+            dropped.append("parallel_tool_calls")
+        if "max_tokens" in options:
+            options["max_output_tokens"] = options.pop("max_tokens")
     if is_anthropic:
         messages = convert.with_cached_prefix(messages, request.tools, options, chat.model_kwargs)
     if model.settings.get("temperature", model.temperature) is not None and _drops_temperature(chat):
