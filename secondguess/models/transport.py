@@ -31,6 +31,7 @@ _BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
 _HOSTED = re.compile(r"//api\.(openai|anthropic)\.com")
 _BAD_REQUEST = (400, 404, 422, 501)
 _NO_FORCED_TOOL = re.compile(r"tool.choice|forced tool", re.IGNORECASE)
+_FORMATS = ("json_schema", "json_object")
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
 _clients: dict[asyncio.AbstractEventLoop, dict[str, Client]] = {}
@@ -174,9 +175,6 @@ async def _send_structured(chat: Any, request: Request, options: dict[str, Any],
     asked: dict[str, Any] = {"response_format": shape}
     if isinstance(chat, ChatCompletions | Ollama):
         pass
-    elif _is_openai(chat) and not _uses_responses(chat, request):
-        # Given as an option, it would make OpenAI's client raise on a cut-off reply, which is paid for.
-        asked = {"extra_body": (chat.extra_body or {}) | asked}
     elif chat._llm_type == "chat-google-generative-ai":
         asked = {"response_mime_type": "application/json", "response_json_schema": schema}
     elif chat._llm_type == "anthropic-chat":
@@ -213,6 +211,19 @@ async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessa
         dropped.append("seed")
     if "seed" in options and chat._llm_type == "chat-ollama":
         chat = chat.model_copy(update={"seed": options.pop("seed")})
+    shape = options.get("response_format")
+    if (
+        isinstance(shape, dict)
+        and shape.get("type") in _FORMATS
+        and _is_openai(chat)
+        and not _uses_responses(chat, request)
+    ):
+        # As an option, it makes OpenAI's client raise on a cut-off reply, and on a tool that is not strict.
+        body = options.get("extra_body") or chat.extra_body or {}
+        options["extra_body"] = body | {"response_format": options.pop("response_format")}
+    if is_anthropic and shape == {"type": "json_object"}:
+        del options["response_format"]
+        dropped.append("JSON mode")
     if chat._llm_type == "chat-google-generative-ai":
         if options.pop("parallel_tool_calls", None) is False:
             dropped.append("parallel_tool_calls")

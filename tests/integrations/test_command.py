@@ -78,6 +78,7 @@ def test_a_request_without_this_episodes_token_is_refused(tmp_path):
         ("print('red', flush=True); os.kill(os.getpid(), 9)", "was killed by signal 9"),
         ("print('red', flush=True); time.sleep(600)", "was still running after 1 seconds"),
         ("while True: print('red' * 9999)", "wrote more than 1 MB to stdout"),
+        ("while True: os.write(2, b'x' * 65536)", "wrote more than 50 MB to stderr"),
         ("post('/v1/embeddings', {}); print('red')", "asked for /v1/embeddings"),
         ("post('/v1/responses', {'input': 'a', 'tools': [{'type': 'web_search'}]})", "of type web_search"),
         ("post('/v1/messages', b'{'); print('red')", "that cannot be read"),

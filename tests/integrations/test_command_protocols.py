@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from langchain_openai import ChatOpenAI
 
+from secondguess import Model
 from secondguess.integrations.command.protocols import ChatCompletions, Messages, Responses
 from tests.support.providers import PLAIN, RED, at, attempt
 from tests.support.server import Server
@@ -91,3 +93,12 @@ def test_every_provider_is_sent_all_of_it(api):
         for part in ("Be brief.", "iVBORw0KGgo", "Upstairs.", "Find it.", "77", "0.25")
         if part not in sent
     ] == []
+
+
+def test_openais_client_takes_a_format_beside_a_loose_tool_and_keeps_a_cut_off_reply():
+    prompt = ChatCompletions().read(CHAT)
+    with Server(PLAIN["chat"](finish="length")) as server:
+        model = Model(ChatOpenAI(model="tiny", base_url=server.url, api_key="test-key"))
+        call = attempt(model, *prompt.messages, tools=prompt.tools, options=prompt.options)
+    assert server.requests[0].body["response_format"] == CHAT["response_format"]
+    assert call.finish_reason == "length"
