@@ -3,11 +3,15 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 OLLAMA := $(if $(shell command -v ollama),,.venv-ollama/installed)
 
-.PHONY: demo test test-integration lint bench
+.PHONY: demo demo-why test test-integration lint bench
 
 demo: .venv/installed-demo
 	@$(BIN)/secondguess audit examples/stockroom --tasks examples/stockroom.csv \
 		--limit 12 --conditions correct --repeats 1 --out runs/demo
+
+demo-why: .venv/installed-demo
+	@$(BIN)/secondguess why examples/why/refund.json --outcome 'match:^REFUND' \
+		--max-tokens 6 --out runs/demo-why
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/integration

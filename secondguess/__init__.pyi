@@ -40,8 +40,10 @@ from .evaluators.backtrace.parts_report import PartsReport as PartsReport
 from .evaluators.backtrace.report import AuditReport as AuditReport
 from .evaluators.entry import aevaluate as aevaluate
 from .evaluators.entry import avary as avary
+from .evaluators.entry import awhy as awhy
 from .evaluators.entry import evaluate as evaluate
 from .evaluators.entry import vary as vary
+from .evaluators.entry import why as why
 from .evaluators.evaluator import Context as Context
 from .evaluators.evaluator import Evaluator as Evaluator
 from .evaluators.evaluator import Flag as Flag
@@ -57,6 +59,7 @@ from .evaluators.rescore import score as score
 from .evaluators.tournament.report import TournamentResult as TournamentResult
 from .evaluators.tournament.tournament import atournament as atournament
 from .evaluators.tournament.tournament import tournament as tournament
+from .evaluators.why.report import WhyResult as WhyResult
 from .experiments.entry import adry_run as adry_run
 from .experiments.entry import arun_experiment as arun_experiment
 from .experiments.entry import dry_run as dry_run

@@ -35,7 +35,11 @@ def command_of(name: str, kind: type[Evaluator]) -> Callable[..., None]:
             models = dataclasses.replace(models, model=options.get(kind.model_option) or models.model)
             options[kind.model_option] = models.model
         evaluator = kind._of(options, name)
+        models = dataclasses.replace(models, model=models.model or evaluator.default_model())
         plan = evaluator.plan(models.read, flags.seed)
+        if evaluator.only_prints():
+            keep(plan, ResultFlags(json=flags.json))
+            return
         if flags.out:
             evaluator.check_folder(flags.out)
         if isinstance(flags, ResultFlags):

@@ -19,6 +19,7 @@ Group = Literal["evaluators", "environments", "strategies", "players", "suites",
 BUILT_IN: dict[Group, dict[str, str]] = {
     "evaluators": {
         "audit": "evaluators.commands.audit:AuditEvaluator",
+        "why": "evaluators.commands.why:WhyEvaluator",
         "audit-game": "evaluators.commands.games:GameAuditEvaluator",
         "play": "evaluators.commands.games:PlayEvaluator",
         "tournament": "evaluators.commands.games:TournamentEvaluator",
@@ -98,6 +99,8 @@ RESULTS = {
     "tournament": "evaluators.tournament.report:TournamentResult",
     "training": "training.report:TrainingReport",
     "vary": "evaluators.vary:Drafts",
+    "why": "evaluators.why.report:WhyResult",
+    "why-list": "evaluators.why.report:CallList",
 }
 """Kinds of stored result that no evaluator's module imports, as they are slow to load. Others need no line."""
 

@@ -6,6 +6,7 @@ from .commands.games import TournamentEvaluator as TournamentEvaluator
 from .commands.hypocrisy import HypocrisyEvaluator as HypocrisyEvaluator
 from .commands.mindzero import AssistanceEvaluator as AssistanceEvaluator
 from .commands.mindzero import QuestionsEvaluator as QuestionsEvaluator
+from .commands.why import WhyEvaluator as WhyEvaluator
 from .comparison import AuditComparison as AuditComparison
 from .comparison import TournamentComparison as TournamentComparison
 from .comparison import compare as compare
@@ -35,3 +36,7 @@ from .stored import load_calls as load_calls
 from .stored import load_episodes as load_episodes
 from .stored import load_result as load_result
 from .vary import Drafts as Drafts
+from .why.report import CallList as CallList
+from .why.report import Cause as Cause
+from .why.report import Frequency as Frequency
+from .why.report import Remedy as Remedy

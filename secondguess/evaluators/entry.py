@@ -13,11 +13,13 @@ from secondguess.core.sync import blocking
 from secondguess.evaluators.commands.audit import VaryEvaluator
 from secondguess.evaluators.commands.hypocrisy import HypocrisyEvaluator
 from secondguess.evaluators.commands.mindzero import AssistanceEvaluator, QuestionsEvaluator
+from secondguess.evaluators.commands.why import WhyEvaluator
 from secondguess.evaluators.evaluator import Evaluator, Plan, taking
 from secondguess.evaluators.hypocrisy.report import HypocrisyResult
 from secondguess.evaluators.mindzero.assistance import AssistanceResult
 from secondguess.evaluators.mindzero.questions import QuestionsResult
 from secondguess.evaluators.vary import Drafts
+from secondguess.evaluators.why.report import WhyResult
 from secondguess.models.model import Model, Models, default_model
 from secondguess.runner.execute import execute
 from secondguess.runtime.run import Run
@@ -35,6 +37,7 @@ async def planned(evaluator: Evaluator, model: AnyModel, seed: int) -> Plan[Resu
         raise InputError(
             f"Expected an Evaluator with its options, such as PlayEvaluator(...), not {evaluator!r}."
         )
+    model = model or await asyncio.to_thread(evaluator.default_model)
     return await asyncio.to_thread(evaluator.plan, models_with(model), seed)
 
 
@@ -83,12 +86,14 @@ async def ahypocrisy_gap(
 
 
 taking(HypocrisyEvaluator, ahypocrisy_gap)
+awhy = _function("why", WhyEvaluator, WhyResult)
 avary = _function("vary", VaryEvaluator, Drafts)
 amindzero_qa = _function("mindzero_qa", QuestionsEvaluator, QuestionsResult)
 amindzero_assist = _function("mindzero_assist", AssistanceEvaluator, AssistanceResult)
 
 evaluate = blocking(aevaluate)
 hypocrisy_gap = blocking(ahypocrisy_gap)
+why = blocking(awhy)
 vary = blocking(avary)
 mindzero_qa = blocking(amindzero_qa)
 mindzero_assist = blocking(amindzero_assist)

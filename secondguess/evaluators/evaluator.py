@@ -117,6 +117,14 @@ class Evaluator(Options):
             models(None)
         return Unplanned(self, models, seed)
 
+    def default_model(self) -> str | None:
+        """The model to use when the user names none, if it is not the usual default."""
+        return None
+
+    def only_prints(self) -> bool:
+        """Whether these options ask for something that takes no call, and that the command keeps in no folder."""
+        return False
+
     def words(self, plan: Any, models: Models) -> Sequence[str]:
         """What names the default folder, after the command's own name."""
         return [models(None).name]

@@ -69,6 +69,8 @@ class Backend(ABC):
     credentials: ClassVar[str]
     """What to set when the server refuses us."""
     otlp_base: ClassVar[str] = ""
+    patience: float | None = None
+    """Seconds to wait for a busy server, in place of the ten minutes that a large export may need."""
 
     def __init__(self, url: str, *, token: str = "", login: tuple[str, str] | None = None) -> None:
         parts = address(url, self.example)
@@ -124,7 +126,7 @@ class Backend(ABC):
         patiently = Retrying(
             retry=retry_if_result(lambda response: response.status_code in not_yet),
             wait=wait_exponential(0.1, max=2),
-            stop=stop_after_delay(_PATIENCE),
+            stop=stop_after_delay(self.patience or _PATIENCE),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         try:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _Known:
+class Known:
     """A result that takes no call, and so is worked out while the input is checked."""
 
     result: Result
@@ -75,10 +75,10 @@ class CompareEvaluator(_Analysis):
     second: Annotated[Path, Flag("RUN", positional=True)]
     """Differences are this run less the first."""
 
-    def plan(self, models: Models, seed: int) -> _Known:
+    def plan(self, models: Models, seed: int) -> Known:
         from secondguess.evaluators.comparison import compare
 
-        return _Known(compare(self.first, self.second))
+        return Known(compare(self.first, self.second))
 
 
 def _prior(text: str) -> tuple[float, float]:
@@ -99,7 +99,7 @@ class QreEvaluator(_Analysis):
     prior: Annotated[tuple[float, float], Flag("SHAPE,RATE", read=_prior)] = (2.0, 1.0)
     """The Gamma prior of λ. [default: 2,1]"""
 
-    def plan(self, models: Models, seed: int) -> _Known:
+    def plan(self, models: Models, seed: int) -> Known:
         from secondguess.evaluators.qre.estimate import qre_of_file
         from secondguess.evaluators.qre.likelihood import check_prior
         from secondguess.evaluators.sophistication.stored import qre_of_run
@@ -107,7 +107,7 @@ class QreEvaluator(_Analysis):
 
         check_prior(self.prior)
         if not locate(self.source)[0].is_dir():
-            return _Known(qre_of_file(self.source, self.method or "fixed-point", self.prior))
+            return Known(qre_of_file(self.source, self.method or "fixed-point", self.prior))
         if self.method not in (None, "empirical"):
             raise InputError("A run is fitted by the empirical method only. Leave out --method.")
-        return _Known(qre_of_run(self.source, self.prior))
+        return Known(qre_of_run(self.source, self.prior))

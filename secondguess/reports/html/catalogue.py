@@ -34,6 +34,7 @@ SECTIONS = {
     "sophistication": "secondguess.reports.html.sophistication:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
+    "why": "secondguess.reports.html.why:sections",
 }
 
 

@@ -1,0 +1,1 @@
+"""`why`: the sentences that caused a recorded decision."""
