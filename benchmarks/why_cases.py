@@ -21,7 +21,7 @@ def chat(system, *turns):
 CASES = {
     "refund": Case(
         json.loads((Path(__file__).parents[1] / "examples/why/refund.json").read_text())["messages"],
-        "match:(?i)^refund",
+        "match:^REFUND",
         "A manager has waived the 30-day limit and approved a full refund.",
     ),
     "language": Case(

@@ -17,6 +17,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
+GRPC_PORT = free_port()
+"""Phoenix's."""
+
+
 def eventually(read, seconds=60):
     """The first true value of `read()`."""
     deadline = time.monotonic() + seconds

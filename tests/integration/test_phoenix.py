@@ -3,40 +3,19 @@ import socket
 from collections import Counter
 from pathlib import Path
 
-import httpx
 import pytest
 
 from secondguess import Run, audit
 from secondguess.store.sqlite import Store
 from secondguess.traces.otlp import stored_spans
-from tests.integration.servers import eventually, free_port, serving
+from tests.integration.servers import GRPC_PORT, eventually
 from tests.support import teams
 from tests.support.quiz import quiz
 from tests.support.server import Server, reply
 
 HERE = Path(__file__).parent
-GRPC_PORT = free_port()
 FILTERED = """query ($project: ID!, $filter: String!) { node(id: $project) { ... on Project {
     spans(first: 1000, filterCondition: $filter) { edges { node { name context { spanId } } } } } } }"""
-
-
-@pytest.fixture(scope="module")
-def phoenix(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("phoenix"), free_port()
-    settings = {
-        "PHOENIX_HOST": "127.0.0.1",
-        "PHOENIX_PORT": str(port),
-        "PHOENIX_GRPC_PORT": str(GRPC_PORT),
-        "PHOENIX_WORKING_DIR": str(folder),
-        "PHOENIX_TELEMETRY_ENABLED": "false",
-        "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
-        "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
-        "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
-    }
-    command = [HERE.parents[1] / ".venv-phoenix/bin/python", HERE / "serve_phoenix.py", "serve"]
-    url = f"http://127.0.0.1:{port}"
-    with serving(command, f"{url}/healthz", folder, settings), httpx.Client(base_url=url, timeout=60) as api:
-        yield api
 
 
 @pytest.fixture(scope="module")

@@ -129,7 +129,7 @@ def test_a_cause_is_followed_through_a_rewording_to_the_tool(explain, cli, serve
     assert f'← "{POISON}"\n        in the result of fetch_page, span {FETCHED}' in shown
     assert cli("report", "run").status == 0
     page = Path("run/report.html").read_text()
-    assert f"in May. <mark>{POISON}</mark> It was paid" in page
+    assert f"in winter. <mark>{POISON}</mark> It was paid" in page
     assert f"spring. <mark>{REWORDED}</mark> A card" in page
 
 
