@@ -86,10 +86,6 @@ class WhyEvaluator(Evaluator):
         judge = models(self.judge) if isinstance(self.judge, str) else self.judge and Model.of(self.judge)
         keep = [pattern_of(each, "--keep") for each in self.keep]
         subject = Subject(history, request, read_outcome(self.outcome, call, judge or request.model), keep)
-        if not subject.pieces:
-            raise InputError(
-                "This call holds nothing but its request and what --keep matches, so there is nothing to remove."
-            )
         # Each earlier call is asked of its own model, unless the user has put another in the recorded one's place.
         own = isinstance(model.source, str) and str(model) == call.model_name
         by_name = dict.fromkeys({each.call.model_name for each in [*history.calls, history.traced]}, model)

@@ -284,7 +284,6 @@ def test_a_decision_of_a_stored_run_is_traced_to_its_skill(cli):
     [
         (["--span", "ffff"], "No model call has a span that begins 'ffff'"),
         (["--episode", "1"], "--episode is for a run's folder"),
-        (["--keep", "."], "nothing to remove"),
         (["--keep", "("], "--keep is not a regular expression"),
         (["--phoenix", "localhost"], "starts with http"),
         (["--max-cost", "1"], "needs the price"),
