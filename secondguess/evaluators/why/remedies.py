@@ -17,8 +17,9 @@ from secondguess.evaluators.why.origins import role_of
 from secondguess.evaluators.why.pieces import Piece, removing, texts
 from secondguess.evaluators.why.report import Cause, Frequency, Remedy
 from secondguess.evaluators.why.subject import Subject
+from secondguess.models.credentials import without_secrets
 from secondguess.models.messages import system
-from secondguess.models.model import Model, without_secrets
+from secondguess.models.model import Model
 from secondguess.runtime.scope import Scope
 
 REPEATS = 20
