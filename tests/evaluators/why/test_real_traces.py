@@ -36,7 +36,9 @@ def test_each_call_is_searched_or_refused_with_its_setting(name, calls, whole):
         text = whole_text(each.call.messages)
         once = [piece.text for piece in Conversation(each.call).pieces if text.count(piece.text) == 1]
         planted = once[0]
-        with Server(lambda sent, it=planted: "YES" if it in whole_text(sent.body["messages"]) else "NO") as server:
+        with Server(
+            lambda sent, it=planted: "YES" if it in whole_text(sent.body["messages"]) else "NO"
+        ) as server:
             result = why(file, model=server.model(temperature=1), **options)
         assert server.requests
         if result.status == "no-cause-found":
