@@ -8,7 +8,7 @@ def sections(result: WhyResult, episode: Lookup) -> list[Section]:
     chain: list[Block] = [fill("why_chain.html", result=result), *titled(result, "Rate")]
     return [
         Section("The chain", chain if result.causes else []),
-        Section("Remedies", titled(result, "Remedies")),
+        Section("What would stop it", titled(result, "Remedies")),
         *(
             Section(each.title, [fill("why_call.html", call=each)], appendix=True)
             for each in result.conversations
