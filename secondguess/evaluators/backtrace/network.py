@@ -1,6 +1,6 @@
 """Who hears whom in a team, or in an app of several agents, and where on the way a skill's name is lost."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -87,16 +87,20 @@ class Network:
             reached |= more
         return [link for link, inputs in self.links.items() if inputs and link[0] in reached]
 
-    def paths(self) -> Iterator[list[str]]:
-        """The ways from a holder to the answer, shortest first. One of a single node passes no message."""
-        waiting, given = deque([source] for source in self.sources), set()
+    def paths(self, most: int) -> Iterator[list[str]]:
+        """Ways from a holder to the answer, shortest first, of which at `most` so many go on from one node.
+
+        A path of a single node passes no message.
+        """
+        waiting, given, passed = deque([source] for source in self.sources), set(), Counter[str]()
         while waiting:
             path = waiting.popleft()
             if path[-1] in self.finals and (messages := tuple(self.messages(path))) not in given:
                 given.add(messages)
                 yield path[path.index(messages[0][0]) :] if messages else path[-1:]
             # In an app, a path may end at the agent where it began.
-            if path.count(path[-1]) == 1:
+            passed[path[-1]] += 1
+            if path.count(path[-1]) == 1 and passed[path[-1]] <= most:
                 ahead = [to for at, to in self.links if at == path[-1] and to not in path[1:]]
                 waiting += [[*path, node] for node in ahead]
 

@@ -138,7 +138,7 @@ class Tracer:
 
     @cached_property
     def paths(self) -> list[list[str]]:
-        return list(islice(self.network.paths(), MOST_PATHS)) if self.edges else []
+        return list(islice(self.network.paths(MOST_PATHS + 1), MOST_PATHS)) if self.edges else []
 
     @cached_property
     def openings(self) -> list[Link]:
@@ -220,7 +220,7 @@ class Tracer:
             for path, (significant, figures) in zip(self.paths, _tested(kept, plain), strict=True)
         ]
         caveats = []
-        if next(islice(self.network.paths(), MOST_PATHS, None), None):
+        if next(islice(self.network.paths(MOST_PATHS + 1), MOST_PATHS, None), None):
             caveats.append(f"Only the {MOST_PATHS} shortest paths were tested.")
         if self.network.unsure:
             caveats.append("Some agents said the very same, and the latest was taken for the sender.")
