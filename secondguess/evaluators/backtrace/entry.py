@@ -131,7 +131,7 @@ def plan_audit(
 
 def _listed(agent: Agent | Team | App | Command, skill: object) -> list[Skill]:
     """A team may be given a skill that no member has yet."""
-    wanted = list(skill) if isinstance(skill, list | tuple) else [skill]
+    wanted: list[Any] = list(skill) if isinstance(skill, list | tuple) else [skill]
     if skill is not None and not (wanted and all(isinstance(each, Skill | str) for each in wanted)):
         raise InputError("`skill` is a Skill, the name of one that is held, or a list of these.")
     new = isinstance(agent, Team)
