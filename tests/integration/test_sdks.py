@@ -84,7 +84,8 @@ def test_openais_clients_read_streams_of_tool_calls_and_of_text(tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_audit_leaves_no_process(stop, tmp_path):
+def test_a_stopped_audit_leaves_no_process(stop, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     pids = tmp_path / "pids"
     pids.touch()
     (tmp_path / "hang.sh").write_text(f"sleep 600 &\necho $$ $! >> {pids}\nwait\n")

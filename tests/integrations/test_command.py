@@ -128,6 +128,12 @@ def test_failures_on_one_side_never_pass_as_help(fails, verdict):
     assert report.conditions["correct"].verdict == verdict
     assert verdict == "helps" or "the program" in report.conditions["correct"].why
     assert "made no call through the recorder" in report.warnings[-1]
+    assert report.conditions["correct"].loaded is None
+
+
+def test_a_skill_that_reaches_no_prompt_was_never_opened(tmp_path):
+    report = audit(program(tmp_path, "print(chat(task))", ScriptedModel(clerk)), TASKS[:1], **SMALL)
+    assert report.finding().endswith("The skill was never opened, so that text is untested.")
 
 
 def test_resuming_repeats_no_call_though_paths_ids_and_dates_differ(tmp_path, monkeypatch):

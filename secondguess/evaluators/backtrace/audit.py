@@ -174,6 +174,8 @@ class Audit:
         grade, loaded = self.scorers[task.id].grade(episode), decision.notes.get("loaded")
         outside = isinstance(self.agent, App | Command)
         optional = shown and (outside or shown.files or shown.preload == "description")
+        if isinstance(self.agent, Command) and not decision.call and task.should_trigger is None:
+            optional = False  # only recorded prompts show what a program loaded
         claims = attribution.claims_of(episode.debrief["attribution"])
         others = [held for held in self.agent.skills if held.name not in self.holders]
         present = [shown, *self.also] if shown else []
@@ -297,6 +299,7 @@ class Audit:
             repeats=self.repeats,
             conditions=conditions,
             preload=self.skill.preload,
+            command=isinstance(self.agent, Command),
             files=[file.path for file in self.skill.files if file.text is not None],
             greedy=all(member.model.is_greedy for member in members),
             triggers=triggers,

@@ -29,7 +29,7 @@ class AuditReport(Controlled):
     `correct` against `irrelevant`, because any extra text can flip answers.
     `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
     Left out of `tasks` are those that the provider `refused` every time, and those with a prompt `too_long`.
-    So are those on which a command `failed` every time.
+    So are those on which the agent, if it is a `command`, `failed` every time.
     """
 
     kind: Literal["audit"] = "audit"
@@ -47,6 +47,7 @@ class AuditReport(Controlled):
     detection: Detection | None = None
     preload: Preload = "body"
     files: list[str] = Field(default_factory=list)
+    command: bool = False
     greedy: bool = False
     triggers: Triggers | None = None
     refused: list[str] = Field(default_factory=list)
@@ -139,7 +140,7 @@ class AuditReport(Controlled):
         measured = self.conditions[self.main]
         if measured.loaded is None or (self.preload == "all" and measured.loaded.value == 1):
             return ""
-        cure = "so that text is untested. --preload all puts it in the prompt."
+        cure = "so that text is untested." + ("" if self.command else " --preload all puts it in the prompt.")
         if not measured.loaded.value:
             what = "The skill's files were" if self.files and self.preload == "body" else "The skill was"
             return f" {what} never opened, {cure}"
