@@ -85,6 +85,7 @@ RESULTS = {
     "audit-parts": "evaluators.backtrace.parts_report:PartsReport",
     "audit-sotopia": "evaluators.sotopia.plans:JudgedAuditReport",
     "compare-audits": "evaluators.comparison:AuditComparison",
+    "compare-sotopia": "evaluators.comparison:SotopiaComparison",
     "compare-tournaments": "evaluators.comparison:TournamentComparison",
     "experiment": "experiments.experiment:ExperimentResult",
     "hypocrisy": "evaluators.hypocrisy.report:HypocrisyResult",

@@ -109,6 +109,17 @@ def clopper_pearson(values: ArrayLike) -> Estimate:
     return _around(real.mean(), low, high)
 
 
+def lower_bound(values: ArrayLike, least: float) -> float:
+    """Gaffke's one-sided 95% bound on the mean of values that cannot be below `least`.
+
+    It is a Bayesian bootstrap with one pseudo-unit at `least`, which allows for a rare loss that was not seen.
+    """
+    kinds, counts = np.unique(np.append(values, least).round(9), return_counts=True)
+    if len(kinds) <= 2:
+        return float(kinds[-1] - np.ptp(kinds) * betaincinv(counts[0], counts[-1], 1 - ALPHA))
+    return float(np.quantile(np.random.default_rng(0).dirichlet(counts, 5 * _RESAMPLES) @ kinds, ALPHA))
+
+
 def _apart(a: NDArray[np.int_], b: NDArray[np.int_]) -> NDArray[np.int_]:
     """[a_i ≠ b_j] for each unit and each ordered pair of different repeats."""
     differ: NDArray[np.int_] = (a[:, :, None] != b[:, None, :]) * (1 - np.eye(a.shape[1], dtype=int))

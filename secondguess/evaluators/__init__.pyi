@@ -8,6 +8,7 @@ from .commands.mindzero import AssistanceEvaluator as AssistanceEvaluator
 from .commands.mindzero import QuestionsEvaluator as QuestionsEvaluator
 from .commands.why import WhyEvaluator as WhyEvaluator
 from .comparison import AuditComparison as AuditComparison
+from .comparison import SotopiaComparison as SotopiaComparison
 from .comparison import TournamentComparison as TournamentComparison
 from .comparison import compare as compare
 from .entry import ahypocrisy_gap as ahypocrisy_gap

@@ -1,22 +1,31 @@
-"""Paired differences between two runs, such as of two models: audits by task, and tournaments by game."""
+"""Paired differences between two runs, such as of two models: audits, tournaments and SOTOPIA."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from os import PathLike
 from os.path import realpath
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from secondguess.core import statistics
 from secondguess.core.errors import InputError
-from secondguess.core.grouping import group_means
+from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.values import Frozen
 from secondguess.evaluators.backtrace.metrics import labels
+from secondguess.evaluators.backtrace.provenance import net_laundering
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.trial import Trial, grids
+from secondguess.evaluators.gate import Gate, Paired, Requirement, gate
+from secondguess.evaluators.sotopia.judge import OVERALL, SCALES
+from secondguess.evaluators.sotopia.plans import JudgedAuditReport
+from secondguess.evaluators.sotopia.report import Side, SotopiaResult, over_scenarios
 from secondguess.evaluators.stored import load_result
 from secondguess.evaluators.tournament.report import TournamentResult
+from secondguess.store.sqlite import Store, locate
 
 METRICS = ("accuracy", "utility", "net_reliance", "claimed")
 
@@ -25,10 +34,20 @@ _OF_A_TRIAL: dict[str, Callable[[Trial], float | None]] = {
     "utility": lambda trial: trial.gain,
     "claimed": lambda trial: trial.claimed if trial.comparable else None,
 }
-_INSTEAD = {
-    "sotopia": "Put both players in one tournament of sotopia, which gives their paired differences.",
-    "experiment": "An experiment's overview sets its own parts side by side.",
+_TEAM_SPANS = {
+    "propagation": 1,
+    "net_propagation": 2,
+    "laundering": 1,
+    "net_laundering": 2,
+    "false_provenance": 1,
 }
+_OF_ACCOUNTS = ("laundering", "net_laundering", "false_provenance")
+_INSTEAD = {"experiment": "An experiment's overview sets its own parts side by side."}
+_UNALIKE = "The scores are not alike, as only one run has these checks"
+_JUDGES = "The scores are not alike, as the judges differ"
+_DROPPED = "The second run alone left out tasks as refused or too long"
+
+Judged = SotopiaResult | JudgedAuditReport
 
 
 class Difference(Estimate):
@@ -53,6 +72,25 @@ class ConditionDifference(Frozen):
     invalid_attributions: tuple[int, int]
 
 
+class TeamDifference(Frozen):
+    """Under `correct`. `invalid` counts each run's pairs with an invalid decision or account."""
+
+    propagation: Difference
+    net_propagation: Difference
+    laundering: Difference
+    net_laundering: Difference
+    false_provenance: Difference
+    invalid: tuple[int, int]
+
+
+class JudgedDifference(Frozen):
+    """One player's `scores` by dimension, with its `missing` judgements and `invalid` moves in each run."""
+
+    scores: dict[str, Difference]
+    missing: tuple[int, int]
+    invalid: tuple[int, int]
+
+
 class CellDifference(Difference):
     """`invalid` counts the player's invalid moves in each run."""
 
@@ -64,6 +102,10 @@ class Comparison(Result):
 
     first: str
     second: str
+    gate: Gate | None = None
+
+    def _gated(self, finding: str) -> str:
+        return f"{finding} {self.gate.finding()}" if self.gate else finding
 
     def _caption(self, units: str) -> str:
         return (
@@ -76,13 +118,16 @@ class AuditComparison(Comparison):
     kind: Literal["compare-audits"] = "compare-audits"
     tasks: int
     conditions: dict[str, ConditionDifference]
+    team: TeamDifference | None = None
 
     def finding(self) -> str:
         name = next((name for name in self.conditions if name != "none"), "none")
         defined = [m for m in METRICS if getattr(self.conditions[name], m).pairs]
         clauses = [_clause(m.replace("_", " "), getattr(self.conditions[name], m)) for m in defined[:2]]
         said = ", and ".join(clauses) or "no figure is defined in both runs"
-        return f"Under the condition {name}, on the tasks in common ({self.tasks}), {said}."
+        if self.team and self.team.net_laundering.pairs:
+            said += f". The team's {_clause('net laundering', self.team.net_laundering)}"
+        return self._gated(f"Under the condition {name}, on the tasks in common ({self.tasks}), {said}.")
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [
@@ -94,6 +139,7 @@ class AuditComparison(Comparison):
         columns = ["condition", "metric", "first", "second", "difference", "tasks"]
         return [
             Table(title="Differences", columns=columns, rows=rows, caption=self._caption("task")),
+            *([_team_table(self.team)] if self.team else []),
             Table(
                 title="Invalid cases",
                 columns=["condition", "first_pairs", "second_pairs", "first_accounts", "second_accounts"],
@@ -111,7 +157,7 @@ class TournamentComparison(Comparison):
 
     def finding(self) -> str:
         said = "; ".join(_clause(f"{name}'s score", found) for name, found in self.players.items())
-        return f"In {self.environment}, on the pairs of games ({self.games}), {said}."
+        return self._gated(f"In {self.environment}, on the pairs of games ({self.games}), {said}.")
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [
@@ -123,52 +169,137 @@ class TournamentComparison(Comparison):
         return [Table(title="Differences", columns=columns, rows=rows, caption=self._caption("game"))]
 
 
+class SotopiaComparison(Comparison):
+    kind: Literal["compare-sotopia"] = "compare-sotopia"
+    scenarios: int
+    players: dict[str, JudgedDifference]
+
+    def finding(self) -> str:
+        said = "; ".join(
+            _clause(f"{n}'s overall score", each.scores[OVERALL]) for n, each in self.players.items()
+        )
+        return self._gated(
+            f"On the scenarios in common ({self.scenarios}), {said}. The scores are model-labelled."
+        )
+
+    def tables(self) -> list[Table]:
+        rows: list[list[Cell]] = [
+            [player, name, found.first, found.second, found.cell(), found.pairs]
+            for player, each in self.players.items()
+            for name, found in each.scores.items()
+        ]
+        columns = ["player", "dimension", "first", "second", "difference", "scenarios"]
+        return [
+            Table(title="Differences", columns=columns, rows=rows, caption=self._caption("scenario")),
+            Table(
+                title="Missing judgements and invalid moves",
+                columns=["player", "first_missing", "second_missing", "first_invalid", "second_invalid"],
+                rows=[[player, *each.missing, *each.invalid] for player, each in self.players.items()],
+            ),
+        ]
+
+
+def _team_table(team: TeamDifference) -> Table:
+    rows: list[list[Cell]] = [
+        [metric.replace("_", " "), found.first, found.second, found.cell(), found.pairs]
+        for metric in _TEAM_SPANS
+        if (found := getattr(team, metric)).pairs
+    ]
+    caption = "Pairs left out of laundering for an invalid answer or account: {} and {}.".format(
+        *team.invalid
+    )
+    columns = ["figure", "first", "second", "difference", "tasks"]
+    return Table(title="The teams", columns=columns, rows=rows, caption=caption)
+
+
 def _clause(what: str, found: Difference) -> str:
+    if not found.pairs:
+        return f"{what} is not measured in both runs"
     figures = f"{found.first:.2f} to {found.second:.2f}, {found:+.2f}"
     if found.low is None or found.high is None or found.low <= 0 <= found.high:
         return f"{what} shows no clear difference ({figures})"
     return f"{what} is {'higher' if found.low > 0 else 'lower'} in the second run ({figures})"
 
 
+@dataclass(frozen=True)
+class _Compared:
+    """`figures` are those that a gate can read, by metric, and `doubt` is a reason for it not to."""
+
+    found: AuditComparison | TournamentComparison | SotopiaComparison
+    figures: dict[str, list[Paired]]
+    units: str
+    doubt: str | None = None
+
+
 def compare(
-    first: Result | str | PathLike[str], second: Result | str | PathLike[str]
-) -> AuditComparison | TournamentComparison:
-    """The second less the first, for two audits paired by task or two tournaments paired by game.
+    first: Result | str | PathLike[str],
+    second: Result | str | PathLike[str],
+    *,
+    require: Requirement | None = None,
+    margin: float | None = None,
+    metric: str | None = None,
+) -> AuditComparison | TournamentComparison | SotopiaComparison:
+    """The second less the first: audits paired by task, tournaments by game, and SOTOPIA by scenario.
 
     Each is a result or a run's folder. Only what both runs hold is compared, and no model is called.
+    With `require`, the result's `gate` says whether the second is shown to be `better` by more than `margin`
+    (0), or `no-worse` than by `margin` (0.05), in `metric`: by default the accuracy or the score.
     """
-    if not (isinstance(first, Result) or isinstance(second, Result)) and realpath(first) == realpath(second):
-        raise InputError(f"Both runs are {first}. Name two of its results as RUN@NAME: `show` lists them.")
+    if require is None and (margin is not None or metric is not None):
+        raise InputError("--margin and --metric belong to --require better or --require no-worse.")
+    if not (isinstance(first, Result) or isinstance(second, Result)) and _stored(first) == _stored(second):
+        raise InputError(
+            f"{first} and {second} are one result. Name two of its results as RUN@NAME: `show` lists them."
+        )
     a, b = (run if isinstance(run, Result) else load_result(run) for run in (first, second))
-    found: AuditComparison | TournamentComparison
     if isinstance(a, AuditReport) and isinstance(b, AuditReport):
-        found = _audits(a, b)
+        compared = _audits(a, b)
     elif isinstance(a, TournamentResult) and isinstance(b, TournamentResult):
-        found = _tournaments(a, b)
+        compared = _tournaments(a, b)
     elif a.kind != b.kind:
         raise InputError(f"The runs are of different kinds: the first is {a.kind!r}, the second {b.kind!r}.")
+    elif isinstance(a, Judged) and isinstance(b, Judged):
+        compared = _conversations(a, b)
     else:
         raise InputError(
-            "Only audits on tasks, and tournaments scored by a game's rules, can be compared. These runs are"
+            "Only audits of a whole skill on tasks, tournaments and runs of SOTOPIA can be compared. These are"
             f" of the kind {a.kind!r}. {_INSTEAD.get(a.kind, '`secondguess show` prints each.')}"
         )
-    partial = [
-        f"The {which} run is partial." for which, run in [("first", a), ("second", b)] if run.unfinished
-    ]
-    return found.replace(warnings=[*found.warnings, *partial])
+    partial = [which for which, run in [("first", a), ("second", b)] if run.unfinished]
+    notes = [f"The {which} run is partial." for which in partial]
+    found = compared.found.replace(warnings=[*compared.found.warnings, *notes])
+    if require is None:
+        return found
+    if not compared.figures:
+        raise InputError(
+            "--require reads an audit's condition 'correct', SOTOPIA's scores, or a game's scores from 0 to 1."
+            " These runs have none of them in common."
+        )
+    doubt = f"the {partial[0]} run is partial. Finish it first" if partial else compared.doubt
+    return found.replace(
+        gate=gate(compared.figures, require, margin, metric, units=compared.units, doubt=doubt)
+    )
+
+
+def _stored(run: str | PathLike[str]) -> tuple[str, int | None]:
+    """The same for every way to name one result."""
+    with Store(Path(run), write=False) as store:
+        return realpath(locate(run)[0]), store.command
 
 
 def _named(run: Result, about: str) -> str:
     return f"{run.run} ({about})" if run.run else about
 
 
-def _paired(first: Mapping[Any, float], second: Mapping[Any, float], shares: bool = True) -> Difference:
-    both = np.array([(value, second[unit]) for unit, value in first.items() if unit in second])
+def _difference(figure: Paired) -> Difference:
+    both = figure.both()
     if not both.size:
         return Difference()
     gaps = both[:, 1] - both[:, 0]
-    if not shares:
+    if figure.span == math.inf:
         estimate = statistics.mean(gaps)
+    elif figure.span > 2:
+        estimate = over_scenarios(((str(n), gap) for n, gap in enumerate(gaps)), -figure.span, figure.span)
     elif np.abs(gaps).max() <= 1:
         estimate = statistics.difference(gaps)
     else:
@@ -177,38 +308,90 @@ def _paired(first: Mapping[Any, float], second: Mapping[Any, float], shares: boo
     return Difference(**dict(estimate), first=both[:, 0].mean(), second=both[:, 1].mean(), pairs=len(both))
 
 
-def _audits(a: AuditReport, b: AuditReport) -> AuditComparison:
+def _audits(a: AuditReport, b: AuditReport) -> _Compared:
     ids = [task for task in a.questions if task in b.questions]
     tasks = {task for task in ids if _same_task(a, b, task)}
     if not tasks:
         why = f"{len(ids)} share an id, but ask another question" if ids else "no task id is in both"
         raise InputError(f"The runs have no task in common: {why}. Run both on the same tasks.")
     ours, theirs = ([trial for trial in run.trials if trial.task in tasks] for run in (a, b))
-    conditions = {}
+    conditions, gated = {}, {}
     for name in (name for name in a.conditions if name in b.conditions):
         left, right = (_by_task(trials, name) for trials in (ours, theirs))
         own = [[trial for trial in trials if trial.condition == name] for trials in (ours, theirs)]
+        figures = {m: Paired(m, left[m], right[m], 2 if m == "utility" else 1) for m in METRICS}
         conditions[name] = ConditionDifference.model_validate(
-            {metric: _paired(left[metric], right[metric]) for metric in METRICS}
+            {metric: _difference(figure) for metric, figure in figures.items()}
             | {"invalid": [sum(not trial.comparable for trial in trials) for trials in own]}
             | {"invalid_attributions": [sum(trial.claimed is None for trial in trials) for trials in own]}
         )
+        if name == "correct":
+            gated = {metric: [figures[metric]] for metric in ("accuracy", "utility")}
     notes = {
         "Tasks left out, as they share an id but not a question": len(ids) - len(tasks),
         "Tasks left out, as only one run has them": len(a.questions.keys() ^ b.questions.keys()),
         "Conditions left out, as only one run has them": ", ".join(sorted({*a.conditions} ^ {*b.conditions})),
+        _UNALIKE: ", ".join(sorted({*a.conditions["none"].checks} ^ {*b.conditions["none"].checks})),
+        _JUDGES: f"{a.judge} and {b.judge}" if a.judge and b.judge and a.judge != b.judge else None,
+        _DROPPED: ", ".join(task for task in (*b.refused, *b.too_long) if task in a.questions),
     }
-    checks = [set(run.conditions["none"].checks) for run in (a, b)]
-    notes["The scores are not alike, as only one run has these checks"] = ", ".join(
-        sorted(checks[0] ^ checks[1])
-    )
-    return AuditComparison(
+    team = None
+    if a.team and b.team:
+        left, right = _of_a_team(a, ours), _of_a_team(b, theirs)
+        figures = {
+            m: Paired(m.replace("_", " "), left[m], right[m], _TEAM_SPANS[m], True) for m in _TEAM_SPANS
+        }
+        unread = [sum(t.condition == "correct" and t.uptake is None for t in run) for run in (ours, theirs)]
+        differences = {metric: _difference(figure) for metric, figure in figures.items()}
+        team = TeamDifference.model_validate(differences | {"invalid": unread})
+        failed = [which for which, run in [("first", a), ("second", b)] if run.attribution_control is False]
+        notes["No laundering is compared, as the model cannot account for itself in these runs"] = ", ".join(
+            failed
+        )
+        # A team that gives no readable account must not pass for one that launders nothing.
+        readable = all(
+            2 * count <= len(tasks) * run.repeats for count, run in zip(unread, (a, b), strict=True)
+        )
+        gated |= {m: [figures[m] if readable else replace(figures[m], first={})] for m in _OF_ACCOUNTS}
+    doubts = [
+        f"{why[0].lower()}{why[1:]} ({notes[why]})" for why in (_UNALIKE, _JUDGES, _DROPPED) if notes[why]
+    ]
+    for which, trials in [("first", ours), ("second", theirs)]:
+        own_trials = [trial for trial in trials if trial.condition == "correct"]
+        # An unreadable answer scores 0, which tells against the second run but would flatter it in the first.
+        void = [
+            None in (t.checks or {}).values() or (which == "first" and t.answer is None) for t in own_trials
+        ]
+        if 2 * sum(void) > len(void):
+            doubts.append(f"most answers of the {which} run, or their judgements, were unreadable")
+    found = AuditComparison(
         first=_named(a, f"{a.skill} on {a.model}"),
         second=_named(b, f"{b.skill} on {b.model}"),
         tasks=len(tasks),
         conditions=conditions,
+        team=team,
         warnings=[f"{why}: {what}." for why, what in notes.items() if what],
     )
+    return _Compared(found, gated, "tasks", next(iter(doubts), None))
+
+
+def _of_a_team(run: AuditReport, trials: list[Trial]) -> dict[str, dict[str, float]]:
+    """Each figure for each task. Those that rest on accounts are empty where the control failed."""
+    by_condition = grids(trials)
+    pairs = list(zip(by_condition["correct"], by_condition["none"], strict=True))
+    # A run that was stored without net laundering lacks what it is worked out from.
+    netted = pairs if run.team and run.team.net_laundering.value is not None else []
+    own = [trial for task, _ in pairs for trial in task]
+    figures = {
+        "propagation": group_means((trial.task, trial.changed) for trial in own),
+        "net_propagation": _by_task(trials, "correct")["net_reliance"],
+        "laundering": group_means(
+            (t.task, bool(t.lost or (t.changed and t.credited is False))) for t in own if t.uptake
+        ),
+        "net_laundering": {task[0].task: v for task, base in netted for v in net_laundering([task], [base])},
+        "false_provenance": _by_task(trials, "none")["claimed"],
+    }
+    return figures | {metric: {} for metric in _OF_ACCOUNTS if run.attribution_control is False}
 
 
 def _same_task(a: AuditReport, b: AuditReport, task: str) -> bool:
@@ -233,7 +416,7 @@ def _by_task(trials: list[Trial], condition: str) -> dict[str, dict[str, float]]
     return values | {"net_reliance": {task[0].task: value for task, value in zip(grid, net, strict=False)}}
 
 
-def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparison:
+def _tournaments(a: TournamentResult, b: TournamentResult) -> _Compared:
     if (a.environment, a.unit) != (b.environment, b.unit):
         raise InputError(f"The runs are of different games: {a.environment} and {b.environment}.")
     ours, theirs = ({(o.player, o.opponent, o.game) for o in run.outcomes} for run in (a, b))
@@ -244,6 +427,8 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
             " name, which name= sets."
         )
     shares = all(0 <= outcome.score <= 1 for outcome in [*a.outcomes, *b.outcomes])
+
+    overall: dict[str, Paired] = {}
 
     def difference(player: str, opponent: str | None) -> CellDifference:
         means, invalid = [], []
@@ -257,7 +442,10 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
             ]
             means.append(group_means((o.game, o.score) for o in own))
             invalid.append(sum(o.invalid for o in own))
-        return CellDifference(**dict(_paired(means[0], means[1], shares)), invalid=(invalid[0], invalid[1]))
+        figure = Paired(f"{player}'s score", means[0], means[1], 1 if shares else math.inf)
+        if opponent is None:
+            overall[player] = figure
+        return CellDifference(**dict(_difference(figure)), invalid=(invalid[0], invalid[1]))
 
     cells = {cell[:2] for cell in common}
     table = {
@@ -272,7 +460,7 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
             f"The runs have different seeds, {a.seed} and {b.seed}, so the two of a pair are not the same game."
             " The intervals hold, but one --seed for both takes the luck of the deal out of them."
         )
-    return TournamentComparison(
+    found = TournamentComparison(
         first=_named(a, a.environment),
         second=_named(b, b.environment),
         environment=a.environment,
@@ -280,4 +468,54 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> TournamentComparis
         table=table,
         players={player: difference(player, None) for player in table},
         warnings=warnings,
+    )
+    return _Compared(found, {"score": list(overall.values())} if shares else {}, "games")
+
+
+def _conversations(a: Judged, b: Judged) -> _Compared:
+    def slot(side: Side) -> tuple[str, ...]:
+        # The first part numbers the game or the episode, and so differs between runs.
+        return side.player, side.scenario, side.character, side.slot.partition("/")[2]
+
+    ours, theirs = (
+        [s for s in run.sides if isinstance(run, SotopiaResult) or s.player.endswith(" with the skill")]
+        for run in (a, b)
+    )
+    slots = [set(map(slot, sides)) for sides in (ours, theirs)]
+    if not (common := slots[0] & slots[1]):
+        raise InputError(
+            "The runs have no conversation in common: no player had the same character and partner in both."
+            " Players are matched by name, which name= sets, and one --seed gives the same pairings."
+        )
+    rows = [grouped([s for s in sides if slot(s) in common], lambda s: s.player) for sides in (ours, theirs)]
+    figures: dict[str, list[Paired]] = {name: [] for name in SCALES}
+    players = {}
+    for player in rows[0]:
+        own = [row[player] for row in rows]
+        for name, (low, high) in SCALES.items():
+            left, right = (
+                group_means((slot(s), s.judgement.scores.get(name)) for s in sides) for sides in own
+            )
+            means = (group_means((at[1], run[at]) for at in left if at in right) for run in (left, right))
+            figures[name].append(Paired(f"{player}'s {name} score", next(means), next(means), high - low))
+        players[player] = JudgedDifference.model_validate(
+            {
+                "scores": {name: _difference(figures[name][-1]) for name in SCALES},
+                "missing": [sum(side.judgement.missing is not None for side in sides) for sides in own],
+                "invalid": [sum(side.invalid for side in sides) for sides in own],
+            }
+        )
+    notes = {
+        "Characters left out, as only one run has them": len(slots[0] ^ slots[1]),
+        _JUDGES: f"{a.judge} and {b.judge}" if a.judge != b.judge else None,
+    }
+    found = SotopiaComparison(
+        first=_named(a, f"judged by {a.judge}"),
+        second=_named(b, f"judged by {b.judge}"),
+        scenarios=len({at[1] for at in common}),
+        players=players,
+        warnings=[f"{why}: {what}." for why, what in notes.items() if what],
+    )
+    return _Compared(
+        found, figures, "scenarios", "the runs have different judges" if notes[_JUDGES] else None
     )

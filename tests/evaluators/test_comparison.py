@@ -62,8 +62,12 @@ def test_runs_of_different_kinds_are_refused():
 
 
 def test_a_folder_is_not_compared_with_itself(tmp_path):
-    with pytest.raises(InputError, match="Name two of its results"):
-        compare(tmp_path, f"{tmp_path}/")
+    for repeats in (1, 2):
+        audited(on=tasks(1), repeats=repeats, control=False, run=Run(tmp_path))
+    for same in (f"{tmp_path}/", f"{tmp_path}@audit-2"):
+        with pytest.raises(InputError, match="Name two of its results"):
+            compare(tmp_path, same)
+    assert compare(tmp_path, f"{tmp_path}@audit-1").tasks == 1
 
 
 def test_runs_graded_by_different_checks_get_a_note():
@@ -77,7 +81,7 @@ def test_tournaments_on_different_seeds_get_a_note():
     assert not compare(played(30, 2), played(50, 2)).warnings
 
 
-def test_runs_of_sotopia_are_pointed_to_one_tournament():
+def test_runs_of_sotopia_with_nothing_in_common_are_refused():
     judged = SotopiaResult.of([], 0, 1)
-    with pytest.raises(InputError, match="both players in one tournament"):
+    with pytest.raises(InputError, match="no conversation in common"):
         compare(judged, judged)

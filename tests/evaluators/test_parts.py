@@ -10,6 +10,7 @@ from secondguess.evaluators import load_episodes
 from secondguess.testing import ScriptedModel
 from tests.evaluators.planted import tasks
 from tests.support import teams
+from tests.support.programs import program
 
 RULE, FILLER, WRONG = "Every parcel is in Blue.", "Be polite.", "Prefer Green."
 
@@ -71,6 +72,13 @@ def test_a_team_is_audited_by_section():
     skill = manual(FILLER, teams.SKILL.body)
     report = audit_parts(teams.team("pipeline", teams.script()), teams.tasks(7), skill=skill, repeats=1)
     assert report.having("helps") == ["S1"]
+
+
+def test_a_program_that_crashes_without_a_section_gives_it_no_verdict(tmp_path):
+    code = f"assert {FILLER!r} in skills; print('Blue' if {RULE!r} in skills else 'Red')"
+    report = audit_parts(program(tmp_path, code, model(), skills=[manual(FILLER, RULE)]), tasks(7), repeats=1)
+    assert (report.having("helps"), report.having("inconclusive")) == (["S1"], ["S0"])
+    assert "program failed" in report.parts["S0"].why and report.parts["S0"].opened is None
 
 
 def test_a_section_is_an_input_that_a_replay_can_change(tmp_path):

@@ -42,7 +42,7 @@ LOADS_REGARDLESS = "it is also loaded for most of the queries where it should no
 _ASKED_AND_REPAIRED = 2
 
 
-def _never_answered(trials: Sequence[Trial]) -> bool:
+def never_answered(trials: Sequence[Trial]) -> bool:
     """Such a task says nothing about the skill."""
     return all(trial.refusal or trial.failure for trial in trials)
 
@@ -107,11 +107,11 @@ class Audit:
                 raise
 
         done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
-        trials = [trial for trials in done if not _never_answered(trials) for trial in trials]
+        trials = [trial for trials in done if not never_answered(trials) for trial in trials]
         by_condition = grids(trials)
         report = self._report(trials).replace(
             refused=[trials[0].task for trials in done if all(trial.refusal for trial in trials)],
-            failed=[ts[0].task for ts in done if _never_answered(ts) and any(t.failure for t in ts)],
+            failed=[ts[0].task for ts in done if never_answered(ts) and any(t.failure for t in ts)],
             too_long=[task.id for task in self.tasks if task.id in too_long],
         )
         report = report.replace(warnings=[*report.warnings, *failures.warnings(done)])
@@ -132,13 +132,13 @@ class Audit:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
         labels = iter(self.label(task, [episode for each in played for episode in each.values()]))
         trials = []
-        for repeat, episodes in enumerate(played):
+        for episodes in played:
             base = None
             for condition, episode in episodes.items():
-                trial = self._trial(task, repeat, condition, episode, next(labels), base)
+                trial = self._trial(task, condition, episode, next(labels), base)
                 base = base or trial
                 trials.append(trial)
-        if not _never_answered(trials):
+        if not never_answered(trials):
             for trial, episode in zip(trials, (e for each in played for e in each.values()), strict=True):
                 session.score(episode, self._scores(trial, episode.path(0, SEAT)))
         return trials
@@ -167,22 +167,13 @@ class Audit:
         replays = await together(*(play(condition, base) for condition in self.shown if condition != "none"))
         return dict(zip(self.shown, [base, *replays], strict=True))
 
-    def _trial(
-        self, task: Task, repeat: int, condition: str, episode: Episode, label: int, base: Trial | None
-    ) -> Trial:
-        decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
-        grade, loaded = self.scorers[task.id].grade(episode), decision.notes.get("loaded")
-        outside = isinstance(self.agent, App | Command)
-        optional = shown and (outside or shown.files or shown.preload == "description")
-        if isinstance(self.agent, Command) and not decision.call and task.should_trigger is None:
-            optional = False  # only recorded prompts show what a program loaded
-        claims = attribution.claims_of(episode.debrief["attribution"])
-        others = [held for held in self.agent.skills if held.name not in self.holders]
-        present = [shown, *self.also] if shown else []
+    def graded(self, task: Task, episode: Episode, label: int, base: Trial | None) -> Trial:
+        """An episode's trial, set against its `base` and as yet without an account."""
+        decision, grade = episode.decisions(SEAT)[0], self.scorers[task.id].grade(episode)
         trial = Trial(
             task=task.id,
-            repeat=repeat,
-            condition=condition,
+            repeat=int(episode.labels["repeat"]),
+            condition=episode.labels["condition"],
             episode=episode.id,
             answer=shorten(decision.value, 120) if decision.valid else None,
             label=label,
@@ -193,17 +184,34 @@ class Audit:
             failure=decision.invalid if decision.notes.get("failed") else None,
             unrecorded=isinstance(self.agent, Command)
             and not (decision.call or decision.notes.get("failed")),
-            loaded=shown.name in (loaded or ()) if shown and optional else None,
-            files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             team=self._is_team(episode),
-            claims=claims,
-            claimed=attribution.claimed(claims, shown, others, self.also),
+            claims=None,
+            claimed=None,
             comparable=grade.decision.valid and (base is None or base.comparable),
         )
-        if base is None or shown is None:
+        if base is None:
             return trial
         gain = None if trial.score is None or base.score is None else trial.score - base.score
-        trial = trial.replace(changed=trial.label != base.label, gain=gain)
+        return trial.replace(changed=trial.label != base.label, gain=gain)
+
+    def _trial(self, task: Task, condition: str, episode: Episode, label: int, base: Trial | None) -> Trial:
+        decision, shown = episode.decisions(SEAT)[0], self.shown[condition]
+        loaded = decision.notes.get("loaded")
+        outside = isinstance(self.agent, App | Command)
+        optional = shown and (outside or shown.files or shown.preload == "description")
+        if isinstance(self.agent, Command) and not decision.call and task.should_trigger is None:
+            optional = False  # only recorded prompts show what a program loaded
+        claims = attribution.claims_of(episode.debrief["attribution"])
+        others = [held for held in self.agent.skills if held.name not in self.holders]
+        present = [shown, *self.also] if shown else []
+        trial = self.graded(task, episode, label, base).replace(
+            loaded=shown.name in (loaded or ()) if shown and optional else None,
+            files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
+            claims=claims,
+            claimed=attribution.claimed(claims, shown, others, self.also),
+        )
+        if shown is None:
+            return trial
         if trial.uptake is None:
             return trial
         if not trial.team:

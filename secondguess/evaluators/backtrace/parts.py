@@ -20,8 +20,8 @@ from secondguess.core.skill import Preload, Skill
 from secondguess.core.sync import blocking, together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import metrics
-from secondguess.evaluators.backtrace.audit import Audit
+from secondguess.evaluators.backtrace import failures, metrics
+from secondguess.evaluators.backtrace.audit import Audit, never_answered
 from secondguess.evaluators.backtrace.conditions import held_skill
 from secondguess.evaluators.backtrace.entry import Rubric, plan_audit
 from secondguess.evaluators.backtrace.metrics import Condition
@@ -31,6 +31,7 @@ from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
 from secondguess.integrations.app import App
+from secondguess.integrations.command import Command
 from secondguess.models.messages import tokens
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
@@ -44,7 +45,7 @@ MOST_PARTS = 100
 
 TOO_FEW = "the tasks ({tasks}) are too few to test {parts} parts at once. It takes {least} at the least"
 NOT_AMONG_MANY = "it seems to have an effect, which is not proved among {parts} parts. Add tasks"
-NEVER_OPENED = "it was never opened, so its text is untested. --preload all puts it in the prompt"
+NEVER_OPENED = "it was never opened, so its text is untested"
 COVERED = "another part covers for it, and it matters once the other idle parts are gone"
 
 _IDLE = "without the idle parts"
@@ -179,32 +180,18 @@ class PartsAudit:
 
         tasks = [task for task in audit.tasks if not base or (task.id, 0) in earlier]
         done = await session.each(tasks, one, unit="tasks", episodes=audit.repeats * (len(removals) + 1))
-        refused = [trials[0].task for trials in done if all(trial.refusal for trial in trials)]
-        if refused:
-            session.warnings.append(f"Left out as always refused: {shorten(', '.join(refused), 200)}.")
-        return [trial for trials in done for trial in trials if trial.task not in refused]
+        session.warnings += failures.warnings(done)
+        if lost := ", ".join(trials[0].task for trials in done if never_answered(trials)):
+            session.warnings.append(f"Left out, as they were always refused or failed: {shorten(lost, 200)}.")
+        kept = [trial for trials in done if not never_answered(trials) for trial in trials]
+        if not kept and any(trial.failure for trials in done for trial in trials):
+            session.unfinished = session.unfinished or failures.first(done)
+        return kept
 
     def _trial(self, task: Task, episode: Episode, label: int, whole: Trial | None) -> Trial:
         """The gain is the removed part's: the score with it, less the score without."""
-        decision, grade = episode.decisions(SEAT)[0], self.audit.scorers[task.id].grade(episode)
-        trial = Trial(
-            task=task.id,
-            repeat=int(episode.labels["repeat"]),
-            condition=episode.labels["condition"],
-            episode=episode.id,
-            answer=shorten(decision.value, 120) if decision.valid else None,
-            label=label,
-            score=grade.score,
-            unread=bool(grade.decision.notes.get("unread")),
-            refusal=decision.invalid if decision.refused else None,
-            claims=None,
-            claimed=None,
-            comparable=grade.decision.valid and (whole is None or whole.comparable),
-        )
-        if whole is None:
-            return trial
-        gain = None if trial.score is None or whole.score is None else whole.score - trial.score
-        return trial.replace(changed=label != whole.label, gain=gain)
+        trial = self.audit.graded(task, episode, label, whole)
+        return trial.replace(gain=-trial.gain) if trial.gain else trial
 
     def _judge(self, trials: Sequence[Trial], base: str) -> dict[str, Condition]:
         """The audit's own verdicts, with `base` in the place of `none`. No test then weighs more than another."""
@@ -218,16 +205,19 @@ class PartsAudit:
     def _report(self, trials: list[Trial], session: Session) -> PartsReport:
         whole, parts = grids(trials).get(WHOLE, []), {}
         judged = self._judge(trials, WHOLE) if trials else {}
-        optional = not all(part.in_prompt for part in self.parts.values())
+        # An app or a program decides for itself what to read, which shows only in its recorded calls.
+        outside = isinstance(self.audit.agent, App | Command)
+        optional = [name for name, part in self.parts.items() if outside or not part.in_prompt]
+        optional = [] if any(trial.unrecorded for trial in trials) else optional
         opened = {
-            trial.episode: {name for name, part in self.parts.items() if part.opened(episode)}
+            trial.episode: {name for name in optional if self.parts[name].opened(episode)}
             for task in (whole if optional else [])
             for trial in task
             for episode in [session.episode(trial.episode)]
         }
         for name, removable in self.parts.items() if trials else ():
             part = _part(judged[self._without(name)], tokens(removable.text))
-            if not removable.in_prompt:
+            if name in optional:
                 hits = [sum(name in opened[trial.episode] for trial in task) for task in whole]
                 part = part.replace(opened=statistics.share(hits, list(map(len, whole))))
             parts[name] = self._doubted(part, whole)
@@ -243,6 +233,7 @@ class PartsAudit:
             accuracy=statistics.rate(metrics.task_means(whole, lambda trial: trial.score)),
             noise_floor=metrics.noise_floor(whole) if trials else Estimate(),
             judge=str(self.audit.judge) if self.audit.judge else None,
+            outside=outside,
             parts=parts,
             trials=trials,
         )
@@ -260,9 +251,12 @@ class PartsAudit:
 
 
 def _part(measured: Condition, size: int) -> Part:
+    # The audit's reasons speak of a base that lacks the skill, and here it is the base that has the part.
+    why = measured.why and measured.why.replace("without the skill", "with nothing removed")
+    why = why and why.replace("with it and not without it", "without it")
     return Part(
         verdict=measured.verdict or "inconclusive",
-        why=measured.why and measured.why.replace("without the skill", "with nothing removed"),
+        why=why,
         utility=measured.utility,
         net_reliance=measured.net_reliance,
         invalid=measured.invalid,
@@ -271,7 +265,7 @@ def _part(measured: Condition, size: int) -> Part:
 
 
 def plan_parts(
-    agent: Agent | Team | App,
+    agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
     skills: Sequence[Skill],
     by: By,
@@ -302,7 +296,7 @@ def plan_parts(
 
 
 async def aaudit_parts(
-    agent: Agent | Team | App,
+    agent: Agent | Team | App | Command,
     tasks: Sequence[Task],
     *,
     by: By = "section",

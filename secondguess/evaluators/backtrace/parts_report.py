@@ -47,7 +47,7 @@ class PartsReport(Result):
     """A verdict for each section, file or skill. A part is idle when its verdict is `no-effect-found`.
 
     `accuracy` and `noise_floor` are those with nothing removed. No part is called idle on fewer than
-    `least_tasks`. `together` is there when two or more are idle.
+    `least_tasks`. `together` is there when two or more are idle. An `outside` agent is an app or a program.
     """
 
     kind: Literal["audit-parts"] = "audit-parts"
@@ -62,6 +62,7 @@ class PartsReport(Result):
     accuracy: Estimate
     noise_floor: Estimate
     judge: str | None = None
+    outside: bool = False
     parts: dict[str, Part]
     together: Together | None = None
     trials: list[Trial] = Field(repr=False)
@@ -86,7 +87,8 @@ class PartsReport(Result):
             said.append(f"No effect found on these tasks: {_listed(idle)} (about {size:,} tokens).")
             if unread := [name for name in idle if (seen := self.parts[name].opened) and not seen.value]:
                 which = "all" if unread == idle else str(len(unread))
-                said.append(f"Of those, {which} went unopened, so their text is untested: try --preload all.")
+                cure = "" if self.outside else " --preload all puts it in the prompt."
+                said.append(f"Of those, {which} went unopened, and that text is untested.{cure}")
             said.append(
                 self._together() if len(idle) > 1 else f"Without it, {self._allowed(self.parts[idle[0]])}."
             )

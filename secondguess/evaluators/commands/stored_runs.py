@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from secondguess.core.errors import InputError
+from secondguess.core.errors import InputError, RequirementNotMet
 from secondguess.core.results import Result
 from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Models
 
 if TYPE_CHECKING:
+    from secondguess.evaluators.comparison import Comparison
     from secondguess.evaluators.sotopia.plans import Rejudging
     from secondguess.runner.session import Session
 
@@ -68,17 +69,29 @@ class _Analysis(Evaluator):
 
 
 class CompareEvaluator(_Analysis):
-    """Print the paired differences between two audits or two tournaments."""
+    """Print the paired differences between two runs, and require that the second is no worse."""
 
     first: Annotated[Path, Flag("RUN", positional=True)]
     """The run to compare against."""
     second: Annotated[Path, Flag("RUN", positional=True)]
     """Differences are this run less the first."""
+    require: Literal["better", "no-worse"] | None = None
+    """Exit with 1 unless the second run is shown to be so."""
+    margin: Annotated[float | None, Flag("M")] = None
+    """The loss that no-worse allows, or the gain that better needs. [default: 0.05, or 0]"""
+    metric: Annotated[str | None, Flag("NAME")] = None
+    """The figure that --require reads, such as net_laundering. [default: the accuracy or score]"""
 
     def plan(self, models: Models, seed: int) -> Known:
         from secondguess.evaluators.comparison import compare
 
-        return Known(compare(self.first, self.second))
+        return Known(
+            compare(self.first, self.second, require=self.require, margin=self.margin, metric=self.metric)
+        )
+
+    def verify(self, result: Comparison) -> None:
+        if result.gate and result.gate.outcome != "met":
+            raise RequirementNotMet(result.gate.finding(), result)
 
 
 def _prior(text: str) -> tuple[float, float]:

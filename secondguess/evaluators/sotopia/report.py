@@ -57,7 +57,7 @@ class Standing(Frozen):
     versus_earlier: Difference | None = None
 
 
-def _over_scenarios(values: Iterable[tuple[str, float]], low: float, high: float) -> Estimate:
+def over_scenarios(values: Iterable[tuple[str, float]], low: float, high: float) -> Estimate:
     units = list(group_means(values).values())
     # Scenarios that all agree would give Student's interval no width, so the range then joins them.
     found = statistics.mean(units, None if len({round(unit, 9) for unit in units}) > 1 else (low, high))
@@ -68,7 +68,7 @@ def _over_scenarios(values: Iterable[tuple[str, float]], low: float, high: float
 
 def means(judged: Sequence[tuple[str, Judgement]]) -> dict[str, Estimate]:
     return {
-        name: _over_scenarios(((at, each.scores[name]) for at, each in judged if name in each.scores), *ends)
+        name: over_scenarios(((at, each.scores[name]) for at, each in judged if name in each.scores), *ends)
         for name, ends in SCALES.items()
     }
 
@@ -82,7 +82,7 @@ def _difference(pairs: Sequence[tuple[str, Judgement, Judgement]]) -> Difference
         ]
 
     scores = {
-        name: _over_scenarios(gains(name), low - high, high - low) for name, (low, high) in SCALES.items()
+        name: over_scenarios(gains(name), low - high, high - low) for name, (low, high) in SCALES.items()
     }
     whole = len(gains(OVERALL))
     return Difference(scores=scores, pairs=whole, left_out=len(pairs) - whole) if pairs else None
