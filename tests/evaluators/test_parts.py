@@ -4,7 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from secondguess import Agent, InputError, Remove, Replace, Run, Skill, audit_parts, load_skills, replay
+from secondguess import (
+    Agent,
+    InputError,
+    Remove,
+    Replace,
+    Run,
+    Skill,
+    Unfinished,
+    audit_parts,
+    load_skills,
+    replay,
+)
 from secondguess.core.skill import SkillFile
 from secondguess.evaluators import load_episodes
 from secondguess.testing import ScriptedModel
@@ -46,6 +57,15 @@ def test_two_sections_that_cover_for_each_other_are_named():
     assert len(report.having("no-effect-found")) == 4
     assert (report.together.verdict, report.together.covering) == ("helps", ["S1", "S3"])
     assert '"S1", "S3" cover for each other, so do not cut them all' in report.finding()
+
+
+def test_a_run_stopped_before_the_joint_removal_says_so_and_resumes(tmp_path):
+    skill = manual(RULE, RULE)
+    with pytest.raises(Unfinished) as stop:
+        audited(skill, 8, run=Run(tmp_path, max_calls=8 * 2 * 3 + 2))
+    assert stop.value.result.together is None and "not yet removed together" in stop.value.result.finding()
+    report = audited(skill, 8, run=Run(tmp_path))
+    assert (report.calls.made, report.together.covering) == (8 * 2 - 2, ["S0", "S1"])
 
 
 def test_with_too_few_tasks_for_holm_no_part_is_idle():

@@ -44,7 +44,7 @@ from secondguess.runtime.skills import preloaded
 MOST_PARTS = 100
 
 TOO_FEW = "the tasks ({tasks}) are too few to test {parts} parts at once. It takes {least} at the least"
-NOT_AMONG_MANY = "it seems to have an effect, which is not proved among {parts} parts. Add tasks"
+UNPROVED = "there seems to be an effect, but it is not proved among so many tests. Add tasks"
 NEVER_OPENED = "it was never opened, so its text is untested"
 COVERED = "another part covers for it, and it matters once the other idle parts are gone"
 
@@ -140,7 +140,7 @@ class PartsAudit:
             back = await self._play(session, removals, gone)
             restored = self._judge(back, _IDLE) if back else {}
             covering = [kept[name] for name in restored if restored[name].verdict in EFFECTS]
-        joint = _part(found, sum(report.parts[name].tokens for name in idle))
+        joint = self._doubted(_part(found, sum(report.parts[name].tokens for name in idle)), whole)
         return report.replace(
             parts=report.parts | {name: report.parts[name].replace(why=COVERED) for name in covering},
             together=Together(**dict(joint), parts=idle, covering=covering),
@@ -246,7 +246,7 @@ class PartsAudit:
         if part.verdict != "no-effect-found":
             return part
         if any((each.low or 0) > 0 or (each.high or 0) < 0 for each in (part.utility, part.net_reliance)):
-            return part.replace(verdict="inconclusive", why=NOT_AMONG_MANY.format(**counts))
+            return part.replace(verdict="inconclusive", why=UNPROVED)
         return part.replace(why=NEVER_OPENED) if part.opened and not part.opened.value else part
 
 

@@ -111,7 +111,7 @@ class PartsReport(Result):
                 who = "some cover for each other, or small effects add up"
             cure = ", so do not cut them all" if joint.verdict != "harms" else ""
             return f"But removing them together {_TOGETHER[joint.verdict]} (their {figure}): {who}{cure}."
-        text = f"Removing them together proves no effect either, though {self._allowed(joint)}."
+        text = f"Nor was one found with all of them removed together, though {self._allowed(joint)}."
         if len(joint.parts) == len(self.parts):
             text += f" These tasks may not call for any {self.by}."
         return text
