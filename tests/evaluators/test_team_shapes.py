@@ -93,6 +93,12 @@ def test_a_name_that_never_reached_the_author_is_the_organisations_fault():
     assert "not of the final author" in report.finding() and "by construction" in report.finding()
 
 
+def test_a_team_that_invents_skills_is_said_to():
+    model = script(account=lambda prompt: [{"skill": "hunch", "source": "b"}])
+    report = audited(Team("team", [Agent("a", model), Agent("b", model)]))
+    assert "100% of them name one that nobody holds" in report.finding()
+
+
 def test_cite_carries_the_name_without_contradicting_a_bare_answer():
     model = script(account=honest)
     found = audited(team("pipeline", model, cite=True), 1).team

@@ -59,6 +59,14 @@ class Provenance(Frozen):
     fault: Fault | None = None
 
     def finding(self) -> str:
+        if not (self.swayed or self.laundered) or (self.false_provenance.value or 0) <= 0.5:
+            return self._laundering()
+        return (
+            f"{self._laundering()} Its accounts are unreliable: without the skill, {self.false_provenance.value:.0%}"
+            " of them name one that nobody holds."
+        )
+
+    def _laundering(self) -> str:
         if not (self.swayed or self.laundered):
             why = "needs two repeats" if self.net_propagation.value is None else "is not significant"
             return f"Net propagation {why}, so neither laundering nor a route is claimed."
