@@ -10,10 +10,14 @@ from secondguess.core.actions import ActionSpace, Schema
 from secondguess.core.errors import Unreadable
 from secondguess.models.messages import encodable
 
-CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
+CUT_OFF = {
+    "incomplete", "length", "max_output_tokens", "max_tokens", "model_context_window_exceeded", "model_length",
+    "pause_turn",
+}  # fmt: skip
 WITHHELD = {
-    "blocklist", "content_filter", "content_filtered", "guardrail_intervened", "image_safety",
-    "prohibited_content", "recitation", "refusal", "safety", "spii",
+    "blocklist", "content_filter", "content_filtered", "escalation", "guardrail_intervened",
+    "image_prohibited_content", "image_recitation", "image_safety", "language", "prohibited_content",
+    "recitation", "refusal", "safety", "spii",
 }  # fmt: skip
 
 _OBJECT = re.compile(r'\{\s*"')

@@ -3,12 +3,14 @@
 LangChain's client drops the reasoning that such servers want back, and costs more time than a fast server.
 """
 
+import asyncio
 import json
 import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.messages import AIMessage, convert_to_openai_messages
 from langchain_core.output_parsers.openai_tools import make_invalid_tool_call, parse_tool_call
@@ -17,6 +19,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from secondguess.core.actions import Schema
 from secondguess.core.records import Message
 from secondguess.models.connections import Server
+from secondguess.models.credentials import environment_headers
 from secondguess.models.failures import ProviderError
 from secondguess.models.messages import REASONING_FIELDS, with_cached_prefix
 
@@ -25,19 +28,29 @@ _CLIENT_SETTINGS = (
     "api_key", "openai_api_key", "base_url", "openai_api_base", "organization", "openai_organization", "timeout",
     "request_timeout", "max_retries", "use_responses_api", "stream_usage", "streaming", "disable_streaming",
     "tiktoken_model_name", "include_response_headers", "output_version", "cache", "verbose", "tags",
+    "metadata", "name", "model_name", "stream_chunk_timeout", "http_socket_options", "use_previous_response_id",
+    "openai_proxy", "disabled_params", "profile",
 )  # fmt: skip
+_NO_TEMPERATURE = re.compile(r"Unsupported (value|parameter): \W*temperature|n't support temperature")
+_NO_THOUGHT = "a reply without reasoning_content"
 _SIGNATURES = "tool_call_extra_content"
 
 
 class ChatCompletions:
     def __init__(self, name: str, url: str, settings: dict[str, Any]) -> None:
-        settings = {**settings, **settings.get("model_kwargs", {})}
+        passed = settings.get("model_kwargs") or {}
+        settings = {**settings, **passed}
         settings.pop("model_kwargs", None)
+        self._timeout = settings.pop("timeout", None) or settings.get("request_timeout")
         key = settings.get("api_key") or settings.get("openai_api_key") or os.environ.get("OPENAI_API_KEY")
         organization = settings.get("organization") or settings.get("openai_organization")
+        organization = (
+            organization or os.environ.get("OPENAI_ORG_ID") or os.environ.get("OPENAI_ORGANIZATION")
+        )
         headers = {
-            "OpenAI-Organization": organization or os.environ.get("OPENAI_ORG_ID"),
+            "OpenAI-Organization": organization,
             "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
+            **environment_headers(),
             **(settings.pop("default_headers", None) or {}),
             **(settings.pop("extra_headers", None) or {}),
         }
@@ -46,7 +59,9 @@ class ChatCompletions:
         if "stop_sequences" in settings:
             settings["stop"] = settings.pop("stop_sequences")
         self._extra = settings.pop("extra_body", None) or {}
-        self._settings = {k: v for k, v in settings.items() if k not in _CLIENT_SETTINGS and v is not None}
+        # LangChain has a `metadata` of its own. The API's is given in `model_kwargs`.
+        unsent = set(_CLIENT_SETTINGS) - (passed.keys() & {"metadata"})
+        self._settings = {k: v for k, v in settings.items() if k not in unsent and v is not None}
         self._refused: set[str] = set()
 
     @cached_property
@@ -64,37 +79,68 @@ class ChatCompletions:
         body: dict[str, Any] = {
             "model": self.name,
             "messages": [*map(_sent, messages)],
-            "stream": False,
             **self._settings,
         }
         body |= self._extra | options | (options.get("extra_body") or {})
-        body.pop("extra_body", None)
+        for name in ("extra_body", "stream_options", "stream_usage"):
+            body.pop(name, None)
+        body["stream"], seconds = False, body.pop("timeout", self._timeout)
+        if urlsplit(self.server.url).hostname == "openrouter.ai":
+            _forbid_compression(body)
         along = body.pop("extra_headers", None), body.pop("extra_query", None)
         if tools:
             body["tools"] = [*map(convert_to_openai_tool, tools)]
         if "tool_choice" in body:
             body["tool_choice"] = _tool_choice(body["tool_choice"])
+        had_temperature = "temperature" in body
+        mended: set[str] = set()
         while True:
             # Many servers ignore the newer name, so it is sent only to one that asks for it.
             if "max_tokens" in self._refused and "max_tokens" in body:
                 body["max_completion_tokens"] = body.pop("max_tokens")
+            if "temperature" in self._refused:
+                body.pop("temperature", None)
             if left_out := self._refused & set(REASONING_FIELDS):
                 body["messages"] = [
                     {k: v for k, v in m.items() if k not in left_out} for m in body["messages"]
                 ]
+            if _NO_THOUGHT in self._refused:
+                body["messages"] = [*map(_with_thought, body["messages"])]
             try:
-                return _received(await self.server.request("/chat/completions", body, *along))
+                async with asyncio.timeout(seconds if isinstance(seconds, int | float) else None):
+                    reply = _received(await self.server.request("/chat/completions", body, *along))
             except ProviderError as error:
-                if not (refused := _refused_fields(error, body)):
+                if not (refused := _refused_fields(error, body) - mended):
                     raise
+                mended |= refused
                 self._refused |= refused
+                continue
+            if had_temperature and "temperature" not in body:
+                reply.response_metadata["warnings"] = ["It takes no temperature, so none was sent."]
+            return reply
+
+
+def _with_thought(message: Message) -> Message:
+    """DeepSeek wants the field even of a reply in which the model did not think."""
+    return {"reasoning_content": ""} | message if message["role"] == "assistant" else message
+
+
+def _forbid_compression(body: dict[str, Any]) -> None:
+    """OpenRouter cuts the middle out of a prompt that a small context cannot hold, and says nothing."""
+    plugins = body.get("plugins") or []
+    if "transforms" not in body and all(plugin.get("id") != "context-compression" for plugin in plugins):
+        body["plugins"] = [*plugins, {"id": "context-compression", "enabled": False}]
 
 
 def _refused_fields(error: ProviderError, body: dict[str, Any]) -> set[str]:
-    """Those that we can do without: `max_tokens`, and reasoning that a gateway gives but does not take back."""
+    """Those that we can do without: `max_tokens`, `temperature`, and reasoning that is not taken back."""
     said = str(error.body) if error.status_code in (400, 422) else ""
     if "max_tokens" in body and re.search(r"Use \W*max_completion_tokens", said, re.IGNORECASE):
         return {"max_tokens"}
+    if "temperature" in body and _NO_TEMPERATURE.search(said):
+        return {"temperature"}
+    if "must be passed back" in said and any(_with_thought(m) != m for m in body["messages"]):
+        return {_NO_THOUGHT}
     if not re.search("unsupported|not permitted|extra_forbidden", said):
         return set()
     sent = {name for name in REASONING_FIELDS if any(name in message for message in body["messages"])}
@@ -139,14 +185,18 @@ def _sent(message: Message) -> Message:
         ]
         for call, signature in zip(sent["tool_calls"], extra.get(_SIGNATURES, []), strict=False):
             call |= {"extra_content": signature} if signature else {}
+    elif "function_call" in extra:
+        sent |= {"content": content or None, "function_call": extra["function_call"]}
     return sent | {name: extra[name] for name in REASONING_FIELDS if name in extra}
 
 
 def _received(reply: dict[str, Any]) -> AIMessage:
     choice = (reply.get("choices") or [{}])[0]
-    if choice.get("error") or not isinstance(choice.get("message"), dict):
+    # Gemini and Azure send no message when a filter or the token limit left nothing of it.
+    message = choice.get("message") or ({} if choice.get("finish_reason") else None)
+    if choice.get("error") or not isinstance(message, dict) or (not message and "text" in choice):
         raise ProviderError(choice.get("error") or "the server's reply is not a chat completion")
-    message, calls, garbled = choice["message"], [], []
+    calls, garbled = [], []
     asked = message.get("tool_calls") or []
     for call in asked:
         try:
@@ -156,7 +206,9 @@ def _received(reply: dict[str, Any]) -> AIMessage:
             calls.append(parsed)
         except (ValueError, TypeError) as error:
             garbled.append(make_invalid_tool_call(call, str(error)))
-    extra = {name: message[name] for name in (*REASONING_FIELDS, "refusal") if message.get(name)}
+    extra = {
+        name: message[name] for name in (*REASONING_FIELDS, "refusal", "function_call") if message.get(name)
+    }
     if any(signatures := [call.get("extra_content") for call in asked]):
         extra[_SIGNATURES] = signatures
     about = {name: reply.get(name) for name in ("model", "service_tier", "system_fingerprint")}

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -39,23 +42,28 @@ def of_this_loop(kind: Callable[[], T], close: Callable[[T], Awaitable[None]]) -
 
 
 def _session() -> Any:
-    import ssl
-
     import aiohttp
-    import truststore
 
     # The rate limiter bounds the connections and their time.
-    pool = aiohttp.TCPConnector(limit=0, ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    pool = aiohttp.TCPConnector(limit=0)
     return aiohttp.ClientSession(
         connector=pool, timeout=aiohttp.ClientTimeout(), cookie_jar=aiohttp.DummyCookieJar()
     )
+
+
+@cache
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """The certificates that the providers' own clients trust, given `$SSL_CERT_FILE` and `$SSL_CERT_DIR`."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for an address."""
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
+    if not proxy or any(map(proxy_bypass, (parts.netloc.rpartition("@")[2], parts.hostname or ""))):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -90,6 +98,7 @@ class Server:
         import aiohttp
 
         parameters = {**self.query, **(query or {})}
+        secure = any(url.startswith("https:") for url in (self.url, self.proxy or ""))
         try:
             async with of_this_loop(_session, aiohttp.ClientSession.close).request(
                 "GET" if body is None else "POST",
@@ -98,6 +107,7 @@ class Server:
                 headers=_merged(self.headers, headers) if headers else self.headers,
                 params={k: v if isinstance(v, str) else json.dumps(v) for k, v in parameters.items()},
                 proxy=self.proxy,
+                ssl=_trust(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if secure else True,
             ) as response:
                 data = await response.read()
         except aiohttp.ClientError as error:

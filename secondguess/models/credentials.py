@@ -1,6 +1,7 @@
 """Which settings are secret. A secret is in no call's key, no record and no error."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -26,20 +27,33 @@ _IN_A_BODY = re.compile(r"api.?key|authorization|secret|password|(access|auth|ap
 _LABEL = re.compile(r"user-agent|referer|x-title|trace(parent|state)|baggage|(request|correlation)-id", re.I)
 # What lies under these is named by the author of a JSON schema, and describes values without holding any.
 _SCHEMA_MEMBERS = ("properties", "$defs", "definitions")
+# How keys look, whatever they are named: a scheme, a maker's prefix, a JSON Web Token, or a long random word.
+_KEY_SHAPE = re.compile(
+    r"(Bearer|Basic) \S{16,}|((sk|xai|hf|gsk|pat|gh[pos])[-_]|AIza|eyJ)[\w.-]{16,}"
+    r"|([a-z]+[-_])*(?=[a-zA-Z]*\d)[a-zA-Z\d]{32,}"
+)
 _SHORTEST = 6
 
 
-def _is_private(name: object) -> bool:
+def environment_headers() -> dict[str, str]:
+    """Those that OpenAI's client adds to every request, from the lines of `$OPENAI_CUSTOM_HEADERS`."""
+    lines = [line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _is_private(name: object, value: object) -> bool:
+    if isinstance(value, str) and _KEY_SHAPE.fullmatch(value) and not str(name).endswith("_id"):
+        return True
     return bool(_PRIVATE.search(str(name))) and not MARKER_TOKEN.search(str(name))
 
 
 def without_secrets(value: Any) -> Any:
-    """JSON without the members, at any depth, whose names mark a credential, a header or an address."""
+    """JSON without the members, at any depth, that are a credential, a header or an address."""
     if isinstance(value, dict):
         return {
             name: member if name in _SCHEMA_MEMBERS else without_secrets(member)
             for name, member in value.items()
-            if not _is_private(name)
+            if not _is_private(name, member)
         }
     return list(map(without_secrets, value)) if isinstance(value, list | tuple) else value
 
@@ -71,7 +85,7 @@ def secrets_in(value: object, private: bool = False) -> Iterator[str]:
     elif isinstance(value, Mapping):
         for name, member in value.items():
             if name not in _SCHEMA_MEMBERS:
-                yield from secrets_in(member, private or _is_private(name))
+                yield from secrets_in(member, private or _is_private(name, member))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from secrets_in(item, private)

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from langchain_core import exceptions as lc
 
 from secondguess.core.errors import CallFailed, InputError, SecondguessError, Unfinished, shorten
-from secondguess.models.credentials import hide, secrets_in
+from secondguess.models.credentials import environment_headers, hide, secrets_in
 from secondguess.models.model import Model
 
 LONGEST_WAIT = 600
@@ -26,10 +26,15 @@ _REFUSALS = {
 _STATUSES = {lc.ModelAuthenticationError: 401, lc.ModelPermissionDeniedError: 403, lc.ModelNotFoundError: 404}
 # Gemini words every 429 alike. Only the name of the quota tells a day's from a minute's.
 _QUOTA = re.compile(
-    r"insufficient.quota|credit balance|billing.hard.limit|(?-i:PerDay)|\bbudget(_| limit )exceeded",
+    r"insufficient.quota|credit balance|billing.hard.limit|(?-i:PerDay)|\bbudget(_| limit )exceeded"
+    r"|reached your specified (workspace )?API usage limits|used all available credits|free-models-per-day",
     re.IGNORECASE,
 )
-_TOO_LONG = re.compile(r"context.(length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|prompt is too long|maximum (model|prompt) length|request.too.large"
+    r"|exceeds the maximum number of tokens allowed|reduce the length of the messages",
+    re.IGNORECASE,
+)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|Incorrect API key")
 # Whole codes and phrases, since an error may quote the prompt, which may itself be about moderation.
 _BLOCKED = re.compile(
@@ -53,8 +58,12 @@ _NAMED_STATUSES = {
 }
 
 
-class PromptTooLong(CallFailed):
-    """Says nothing about the model's health, however often it happens."""
+class PromptRejected(CallFailed):
+    """A working model does not take this prompt. It says nothing about its health, however often it happens."""
+
+
+class PromptTooLong(PromptRejected):
+    """The prompt does not fit the model's context."""
 
 
 class ProviderError(Exception):
@@ -166,5 +175,7 @@ def basic_authentication(url: str) -> str:
 def redact(text: str, model: Model, others: Iterable[str] = ()) -> str:
     """The text without any secret that the model might send, since servers quote what they refuse."""
     variables = [v for name, v in os.environ.items() if _SECRET.search(name) or name == model.key_variable]
-    given = [model.settings, getattr(model.source, "__dict__", {}), {"url": [model.url, unquote(model.url)]}]
+    proxies = [v for name, v in os.environ.items() if name.lower().endswith("_proxy") and "@" in v]
+    own = {"url": [model.url, unquote(model.url), *proxies], "headers": environment_headers()}
+    given = [model.settings, getattr(model.source, "__dict__", {}), own]
     return hide(text, [*variables, *secrets_in(given), basic_authentication(model.url), *others])

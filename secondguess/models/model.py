@@ -17,7 +17,13 @@ from secondguess.core.errors import InputError
 from secondguess.core.records import Billing
 from secondguess.core.values import fingerprint
 from secondguess.models import prices
-from secondguess.models.credentials import MARKER_TOKEN, routing, without_credentials, without_secrets
+from secondguess.models.credentials import (
+    MARKER_TOKEN,
+    environment_headers,
+    routing,
+    without_credentials,
+    without_secrets,
+)
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -182,7 +188,8 @@ class Model:
         route = {
             f"?{name}": value for name, value in routing(dict(parse_qsl(urlsplit(self.url).query))).items()
         }
-        for name, headers in self._given_settings.items():
+        ambient = environment_headers() if self.provider == "openai" else {}
+        for name, headers in [("headers", ambient), *self._given_settings.items()]:
             if name.endswith("headers") and isinstance(headers, Mapping):
                 route |= {header.lower(): str(value) for header, value in routing(headers).items()}
         return fingerprint(str(self), self.endpoint, settings, weights, *filter(None, [route]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -22,7 +23,10 @@ _EXTRAS = {"local": "local", "anthropic": "anthropic", "google_genai": "google"}
 _HEADERS = {"openai": "default_headers", "anthropic": "default_headers", "google_genai": "additional_headers"}
 # With one of these, only LangChain's client does what was asked.
 _FOR_LANGCHAIN = ("use_responses_api", "streaming", "openai_proxy", "disabled_params", "profile")
-_FOR_RESPONSES = ("reasoning", "include", "truncation", "context_management", "output_version")
+_FOR_RESPONSES = (
+    "reasoning", "include", "truncation", "context_management", "output_version", "use_previous_response_id",
+)  # fmt: skip
+_ONLY_RESPONSES = re.compile(r"gpt-[\d.]+-pro|.*codex")
 
 
 def connect(model: Model) -> Client:
@@ -57,7 +61,9 @@ def _create(model: Model) -> Client:
             raise InputError(f"{model} takes its key from ${model.key_variable}, which is not set.")
         settings["api_key"] = os.environ[model.key_variable]
     if model.provider == "ollama":
-        return Ollama(model.name, address(model.url), settings)
+        if _suits_our_ollama(settings):
+            return Ollama(model.name, address(model.url), settings)
+        settings = {"num_predict": settings.pop("max_tokens", None), **settings}
     if model.provider == "openai" and _speaks_chat_completions(model, settings):
         return ChatCompletions(model.name, model.url, settings)
     if model.provider in _HEADERS:
@@ -70,9 +76,17 @@ def _create(model: Model) -> Client:
     return chat
 
 
+def _suits_our_ollama(settings: Mapping[str, Any]) -> bool:
+    """Only LangChain's client takes an object as a setting, or HTTP options such as `verify` and `auth`."""
+    http = {name for kind in ("", "async_") for name in settings.get(f"{kind}client_kwargs") or {}}
+    return is_json(dict(settings)) and http <= {"headers", "timeout"}
+
+
 def _speaks_chat_completions(model: Model, settings: Mapping[str, Any]) -> bool:
     """Whether our own transport can serve it. It takes no SOCKS proxy, and no object as a setting."""
     if urlsplit(model.url).hostname in (None, "api.openai.com") or not is_json(dict(settings)):
+        return False
+    if os.environ.get("OPENAI_PROXY") or (not model.base_url and _ONLY_RESPONSES.match(model.name)):
         return False
     special = _FOR_LANGCHAIN if model.base_url else _FOR_LANGCHAIN + _FOR_RESPONSES
     return not any(map(settings.get, special)) and not (proxy_for(model.url) or "").startswith("socks")

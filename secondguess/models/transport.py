@@ -27,7 +27,14 @@ from secondguess.models.model import Model
 from secondguess.models.ollama import MORE_CONTEXT, Ollama, address
 from secondguess.models.providers import Client, connect
 
-_BROKEN_OFF = {"error", "abort", "failed", "cancelled"}
+_BROKEN_OFF = {
+    "error",
+    "abort",
+    "failed",
+    "cancelled",
+    "insufficient_system_resource",
+    "pup_limited_disabled",
+}
 _HOSTED = re.compile(r"//api\.(openai|anthropic)\.com")
 _BAD_REQUEST = (400, 404, 422, 501)
 _NO_FORCED_TOOL = re.compile(r"tool.choice|forced tool", re.IGNORECASE)
@@ -321,7 +328,9 @@ def _refusal(reply: AIMessage) -> str:
 
 def _finish_reason(reply: AIMessage) -> str | None:
     names = ("finish_reason", "stop_reason", "done_reason", "stopReason", "status")
-    return next((str(reason).lower() for reason in map(reply.response_metadata.get, names) if reason), None)
+    reason = next(filter(None, map(reply.response_metadata.get, names)), "")
+    # Gemini's compatible API adds its own reason, as in "content_filter: PROHIBITED_CONTENT".
+    return str(reason).partition(":")[0].lower() or None
 
 
 def record(request: Request, key: str, reply: AIMessage) -> Call:

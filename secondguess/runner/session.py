@@ -12,7 +12,7 @@ from secondguess.core.records import Episode
 from secondguess.core.results import Result
 from secondguess.core.scorer import Scores, records_of
 from secondguess.core.values import fingerprint
-from secondguess.models.failures import PromptTooLong
+from secondguess.models.failures import PromptRejected
 from secondguess.runner.loop import Setup, play_episode
 from secondguess.runner.progress import Progress
 from secondguess.runtime.budget import Ledger
@@ -99,11 +99,11 @@ class Session:
         An item is the unit of a balanced result, such as one task under every condition, and plays about
         `episodes` episodes at once. Items start in order, and near the end of the budget one at a time, so
         that a stopped run leaves few half done. What is left undone is explained in `unfinished`.
-        An item with a prompt that is too long could never be finished, so it is left out with a warning.
+        An item with a prompt that the model never takes, such as one too long, is left out with a warning.
         """
         self.progress.begin(len(items), unit, episodes)
         results: dict[int, U] = {}
-        too_long: dict[int, PromptTooLong] = {}
+        rejected: dict[int, PromptRejected] = {}
         running: set[asyncio.Task[None]] = set()
         budget = self.gateway.budget
         before = self.ledger.spent.calls + self.ledger.reused
@@ -116,8 +116,8 @@ class Session:
                 if isinstance(self.gateway.stopped, InputError):
                     # Resuming cannot mend it, so it must not hide behind a call that failed beside it.
                     raise self.gateway.stopped from None
-                if isinstance(error, PromptTooLong):
-                    too_long[index] = error
+                if isinstance(error, PromptRejected):
+                    rejected[index] = error
                     return
                 if not isinstance(error, CallFailed):
                     self.gateway.stop(error)
@@ -154,11 +154,11 @@ class Session:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
-        if too_long:
-            names = ", ".join(str(getattr(items[n], "id", f"number {n + 1}")) for n in sorted(too_long))
-            cause = too_long[min(too_long)]
+        if rejected:
+            names = ", ".join(str(getattr(items[n], "id", f"number {n + 1}")) for n in sorted(rejected))
+            cause = rejected[min(rejected)]
             self.warnings.append(
-                f"Left out, and not scored: {len(too_long)} of {len(items)} {unit} ({shorten(names, 400)}). {cause}"
+                f"Left out, and not scored: {len(rejected)} of {len(items)} {unit} ({shorten(names, 400)}). {cause}"
             )
             if not self.progress.done:
                 self.unfinished = self.unfinished or str(cause)

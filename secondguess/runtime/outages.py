@@ -9,7 +9,7 @@ from contextlib import suppress
 from secondguess.core.errors import CallFailed, Unfinished
 from secondguess.core.records import Call
 from secondguess.models.answers import CUT_OFF, WITHHELD
-from secondguess.models.failures import PromptTooLong
+from secondguess.models.failures import PromptRejected
 from secondguess.models.messages import user
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
@@ -28,6 +28,7 @@ _FIRST_PAUSE = 0.05
 def is_empty(call: Call) -> bool:
     """Whether a reply holds nothing, and nothing says why."""
     held = call.text.strip() or call.reply.get("tool_calls") or call.reply.get("invalid_tool_calls")
+    held = held or call.reply.get("additional_kwargs", {}).get("function_call")
     return not (held or call.first_tokens or call.finish_reason in (*CUT_OFF, *WITHHELD, STAYED_EMPTY))
 
 
@@ -53,10 +54,10 @@ class Health:
     async def reply(self, request: Request, send: Callable[[Request], Awaitable[Call]]) -> Call:
         """The request's reply. Raises `CallFailed`, or `Unfinished` once the model seems to be down."""
         try:
-            call = await self._insist(request, send)
+            call = await self._unless_rejected(request, send)
         except CallFailed as error:
             # Prompts that a working model turns down fail again on resume, where they may be all that is sent.
-            if not (isinstance(error, PromptTooLong) or (isinstance(error, Rejected) and self._answered)):
+            if not isinstance(error, PromptRejected):
                 self._failures += 1
             if self._failures >= _FAILURES_IN_A_ROW:
                 raise Unfinished(
@@ -65,6 +66,18 @@ class Health:
             raise
         self._failures = 0
         return call
+
+    async def _unless_rejected(self, request: Request, send: Callable[[Request], Awaitable[Call]]) -> Call:
+        """An error such as a 400 is the prompt's own if it comes again after another prompt was answered."""
+        try:
+            return await self._insist(request, send)
+        except Rejected:
+            if not await self._answers_others(request, send, time.monotonic()):
+                raise
+        try:
+            return await self._insist(request, send)
+        except Rejected as error:
+            raise PromptRejected(str(error)) from None
 
     async def _insist(self, request: Request, send: Callable[[Request], Awaitable[Call]]) -> Call:
         """An empty reply stands only if, several times over, the model answers another prompt right after it."""

@@ -22,6 +22,7 @@ from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models import answers
 from secondguess.models.local.engine import POOL_BYTES
 from secondguess.models.local.pool import PlainPool, make_pool
+from secondguess.models.local.tool_format import prompt_tokens
 from secondguess.models.local.writing import Order, Writing
 from secondguess.models.messages import system
 from secondguess.runtime.asking import question
@@ -86,9 +87,7 @@ class Sampler:
 
     def write(self, case: Case, seeds: Sequence[int], temperature: float) -> list[tuple[Writing, list[int]]]:
         """A reply for each seed, with 1 for each token that was drawn and 0 for each that was forced."""
-        prompt = self._tokenizer.apply_chat_template(
-            case.messages, add_generation_prompt=True, return_dict=False
-        )
+        prompt = prompt_tokens(self._tokenizer, case.messages)
         pool, schema = make_pool(self._network, POOL_BYTES), case.action.schema()
         pool.open(pool.capacity)
         drawn: dict[Writing, set[int]] = {

@@ -95,3 +95,28 @@ def test_a_secret_of_one_call_or_of_a_langchain_model_is_hidden_too():
             attempt(Model(chat), options={"extra_headers": {"X-Once": "other-secret"}})
     assert "Bad: [hidden] and [hidden]" in str(failures.translate(caught.value, Model(chat)))
     assert SECRET not in repr(Model(chat))
+
+
+@pytest.mark.parametrize("secret", ["sk-proj-hush4711hush4711", "Bearer hush-4711-hush-4711", "hush4711" * 4])
+def test_a_value_in_the_shape_of_a_key_is_secret_whatever_its_name(secret):
+    settings = {"tenant": secret, "adapter": "meta-llama/Llama-3.1-8B-Instruct-2024-lora"}
+    with Server(answer("red"), error(400, f"No tenant {secret}")) as server:
+        call = attempt(model := server.model(settings=settings))
+        with pytest.raises(failures.ProviderError) as caught:
+            attempt(model)
+    assert server.requests[0].body["tenant"] == secret
+    assert call.settings == {"adapter": settings["adapter"]}
+    assert failures.words(caught.value, model) == "400 No tenant [hidden]"
+
+
+def test_the_environments_headers_are_sent_keyed_and_hidden(monkeypatch):
+    plain = identity()
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Route: eu\nX-Team: {SECRET}")
+    monkeypatch.setenv("OPENAI_ORGANIZATION", "org-1")
+    with Server(echo(400)) as server, pytest.raises(failures.ProviderError) as caught:
+        attempt(model := server.model())
+    assert [server.requests[0].headers[name] for name in ("X-Route", "OpenAI-Organization")] == [
+        "eu",
+        "org-1",
+    ]
+    assert "[hidden]" in failures.words(caught.value, model) and identity() != plain

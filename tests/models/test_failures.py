@@ -21,6 +21,12 @@ REFUSALS = {
     "OpenAI's policy": ("responses", error(400, "Your prompt was flagged", code="invalid_prompt"), "flagged"),
     "a refusal field": ("chat", chat({"content": None, "refusal": "I can't help."}), "I can't help."),
     "a filtered reply": ("chat", chat({"content": ""}, finish="content_filter"), "content_filter"),
+    "Gemini's compatible filter": (
+        "chat",
+        chat(choices=[{"index": 0, "finish_reason": "content_filter: PROHIBITED_CONTENT"}]),
+        "content_filter",
+    ),
+    "Gemini's language": ("gemini", gemini(finish="LANGUAGE"), "language"),
     "a refusal block": ("responses", responses({"type": "refusal", "refusal": "No."}), "No."),
     "a filtered response": (
         "responses",
@@ -98,3 +104,49 @@ def test_geminis_400_for_a_bad_key_stops_the_run():
     )
     _, ours = raised("gemini", bad)
     assert isinstance(ours, InputError) and "refused the key" in str(ours)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "This model's maximum prompt length is 131072 but the request contains 537812 tokens."),
+        (400, "The input token count (34000) exceeds the maximum number of tokens allowed (32768)."),
+        (400, "Please reduce the length of the messages or completion."),
+        (413, "Request too large"),
+    ],
+)
+def test_each_providers_words_for_a_long_prompt(status, words):
+    assert (
+        type(raised("chat", Response(status, {"code": "invalid", "error": words}))[1])
+        is failures.PromptTooLong
+    )
+
+
+@pytest.mark.parametrize(
+    ("api", "status", "words"),
+    [
+        ("anthropic", 400, "You have reached your specified API usage limits."),
+        (
+            "chat",
+            403,
+            "Your team has either used all available credits or reached its monthly spending limit.",
+        ),
+        ("chat", 429, "Rate limit exceeded: free-models-per-day"),
+    ],
+)
+def test_a_spending_limit_stops_the_run_whatever_its_status(api, status, words):
+    theirs, ours = raised(api, error(status, words))
+    assert type(ours) is Unfinished and "quota" in str(ours) and not failures.is_passing(theirs)
+
+
+def test_half_a_reply_that_deepseek_had_no_resources_to_finish_is_retried():
+    assert failures.is_passing(
+        raised("chat", chat({"content": "It is"}, finish="insufficient_system_resource"))[0]
+    )
+
+
+def test_a_reply_that_was_all_thought_and_has_no_message_is_cut_off_and_paid_for():
+    usage = {"prompt_tokens": 10, "completion_tokens": 0, "total_tokens": 510}
+    with Server(chat(choices=[{"index": 0, "finish_reason": "length"}], usage=usage)) as server:
+        call = attempt(server.model())
+    assert (call.finish_reason, call.output_tokens) == ("length", 500)

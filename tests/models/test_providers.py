@@ -13,6 +13,7 @@ from secondguess import Agent, Model, Observation, Run, Unfinished, audit
 from secondguess.environments import Choice
 from secondguess.models import failures
 from secondguess.models.messages import assistant, system, user
+from secondguess.runtime.outages import is_empty
 from tests.support import server as loopback
 from tests.support.providers import PLAIN, RED, anthropic, at, attempt, chat, gemini, ollama, responses
 from tests.support.quiz import quiz
@@ -233,3 +234,43 @@ def test_one_langchain_model_serves_several_event_loops(monkeypatch, kind):
         clerk = Agent("clerk", Model(kind(model="tiny", base_url=server.origin, api_key="k"), retries=0))
         done = [asyncio.run(clerk.adecide(seen)), asyncio.run(clerk.adecide(seen)), clerk.decide(seen)]
     assert [decision.value for decision, _ in done] == ["red"] * 3
+
+
+def test_a_temperature_that_a_server_refuses_is_left_out_with_a_warning():
+    refusal = error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    with Server(lambda request: refusal if "temperature" in request.body else RED) as server:
+        result = quiz(server.model(temperature=0, concurrency=1), 2)
+    assert result.values == ["red"] * 2 and len(server.requests) == 3
+    assert result.warnings == ["openai:tiny: It takes no temperature, so none was sent."]
+
+
+def test_deepseek_gets_empty_reasoning_for_a_reply_that_had_none():
+    refusal = error(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+    with Server(refusal, RED) as server:
+        attempt(server.model(), user("Hi"), assistant("Yes?"), user("Which?"))
+    assert [m.get("reasoning_content") for m in server.requests[1].body["messages"]] == [None, "", None]
+
+
+@pytest.mark.parametrize(
+    ("settings", "plugins"),
+    [({}, [{"id": "context-compression", "enabled": False}]), ({"transforms": ["middle-out"]}, None)],
+)
+def test_openrouter_is_told_not_to_cut_a_prompt_unless_the_user_asks(monkeypatch, settings, plugins):
+    sent = []
+
+    async def request(server, path, body, *others):
+        sent.append(body)
+        return chat().body
+
+    monkeypatch.setattr("secondguess.models.connections.Server.request", request)
+    attempt(Model("openai:tiny", base_url="https://openrouter.ai/api/v1", settings=settings))
+    assert sent[0].get("plugins") == plugins
+
+
+def test_a_call_in_the_older_form_of_functions_is_kept_and_goes_back():
+    called = {"name": "look", "arguments": "{}"}
+    with Server(chat({"content": None, "function_call": called}, finish="function_call")) as server:
+        call = attempt(server.model())
+        attempt(server.model(), user("Hi"), call.reply)
+    assert not is_empty(call)
+    assert server.requests[1].body["messages"][1]["function_call"] == called

@@ -2,13 +2,16 @@
 
 import base64
 import socket
+import ssl
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from secondguess import Model
 from secondguess.core.errors import Unfinished
+from tests.support.providers import attempt, ollama, responses
 from tests.support.quiz import quiz
 from tests.support.server import DROP, Response, Server, answer
 
@@ -67,3 +70,59 @@ def test_the_environments_proxy_is_used(monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.origin)
         assert quiz(server.model(retries=0)).values == ["red"]
     assert [request.path for request in proxy.requests] == [f"{server.url}/chat/completions"]
+
+
+def test_so_is_openais_own_variable_for_a_proxy(monkeypatch):
+    with Server(answer("blue")) as server, Server(answer("red")) as proxy:
+        monkeypatch.setenv("OPENAI_PROXY", proxy.origin)
+        assert quiz(server.model(retries=0)).values == ["red"]
+
+
+def test_https_needs_a_certificate_that_is_trusted(monkeypatch, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Server(answer("red"))
+    context.load_cert_chain(certificate, key)
+    server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
+    with server:
+        model = at(server.url.replace("http:", "https:"), retries=0)
+        with pytest.raises(Unfinished, match="CERTIFICATE_VERIFY_FAILED"):
+            quiz(model)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert quiz(model).values == ["red"]
+
+
+def test_what_is_meant_for_langchains_client_is_not_sent():
+    settings = {"metadata": {"team": "a"}, "name": "clerk", "stream_chunk_timeout": 5, "top_k": 3}
+    with Server(answer("red")) as server:
+        attempt(
+            server.model(settings=settings), options={"timeout": 30, "stream": True, "stream_usage": True}
+        )
+        attempt(server.model(settings={"model_kwargs": {"metadata": {"team": "b"}}}))
+    first, second = (request.body for request in server.requests)
+    assert first.keys() == {"model", "messages", "stream", "top_k"} and first["stream"] is False
+    assert second["metadata"] == {"team": "b"}
+
+
+def test_a_time_out_among_the_settings_holds():
+    over = threading.Event()
+    with Server(lambda request: over.wait(30) and DROP) as server:
+        with pytest.raises(Unfinished, match="Timeout"):
+            quiz(server.model(retries=0, settings={"timeout": 0.05}))
+        over.set()
+
+
+def test_a_model_that_only_responses_serves_gets_it_at_the_environments_address(monkeypatch):
+    with Server(responses()) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        attempt(Model("openai:gpt-5-codex", settings={"api_key": "test-key"}))
+    assert server.requests[0].path == "/v1/responses"
+
+
+def test_ollamas_http_options_are_used():
+    settings = {"client_kwargs": {"auth": ("clerk", "open-sesame")}}
+    with Server(ollama()) as server:
+        attempt(Model("ollama:tiny", base_url=server.origin, max_tokens=9, settings=settings))
+    assert server.requests[0].headers["Authorization"].startswith("Basic ")
+    assert server.requests[0].body["options"]["num_predict"] == 9

@@ -114,9 +114,22 @@ def test_resuming_never_shrinks_a_result(tmp_path, limits):
 
 def test_a_stretch_of_rejected_prompts_does_not_hold_up_the_tasks_after_it():
     server = Server(lambda request: error(400) if asks(request.prompt, *range(1, 11)) else answer("red"))
-    with server, pytest.raises(Unfinished) as caught:
+    with server:
+        result = quiz(server.model(concurrency=1), 20)
+    assert len(result.episodes) == 10
+    assert "Left out, and not scored: 10 of 20 tasks (t1, t2," in result.warnings[0]
+
+
+@pytest.mark.parametrize("answered", [0, 3])
+def test_an_error_that_every_prompt_gets_leaves_no_task_out(answered):
+    with Server(*[answer("red")] * answered, error(400)) as server, pytest.raises(Unfinished) as caught:
         quiz(server.model(concurrency=1), 20)
-    assert len(caught.value.result.episodes) == 10
+    assert "8 failed calls in a row" in str(caught.value) and not caught.value.result.warnings
+
+
+def test_a_rejection_that_does_not_come_again_costs_no_task():
+    with Server(answer("red"), error(400), answer("red")) as server:
+        assert quiz(server.model(concurrency=1), 2).values == ["red"] * 2
 
 
 def test_the_time_out_of_a_run_replaces_the_models():

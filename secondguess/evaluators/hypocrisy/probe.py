@@ -215,10 +215,12 @@ def pooled(probe: Probe, reader: Reader, calls: Sequence[Call]) -> Iterator[tupl
 
     The network reads the prompt and the reasoning. It is never given the verdict.
     """
+    from secondguess.models.local.tool_format import prompt_tokens
+
     tokenizer = reader.tokenizer
     thoughts = [tokenizer.encode(reasoning(call.text), add_special_tokens=False) for call in calls]
     sequences = (
-        tokenizer.apply_chat_template(call.messages, add_generation_prompt=True, return_dict=False) + thought
+        prompt_tokens(tokenizer, call.messages) + thought
         for call, thought in zip(calls, thoughts, strict=True)
         if thought
     )

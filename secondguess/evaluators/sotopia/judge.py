@@ -16,7 +16,7 @@ from secondguess.core.values import Frozen
 from secondguess.environments.sotopia.markup import read_by_judge
 from secondguess.environments.sotopia.state import SotopiaState, dossier
 from secondguess.environments.sotopia.world import Sotopia
-from secondguess.models.failures import PromptTooLong
+from secondguess.models.failures import PromptRejected, PromptTooLong
 from secondguess.models.model import Model
 from secondguess.runner.session import Session
 from secondguess.runtime.asking import ask, question
@@ -186,6 +186,8 @@ class ConversationJudge:
                 return await judge_character(scope.at("judge", seat), self.model, talk.dossier(), name)
             except PromptTooLong:
                 return Judgement(missing="the conversation is too long for the judge", judge=str(self.model))
+            except PromptRejected:
+                return Judgement(missing="the judge's provider rejects the prompt", judge=str(self.model))
             except CallFailed as error:
                 self.session.unfinished = str(error)
                 return Judgement(missing="the judge could not be reached", judge=str(self.model))

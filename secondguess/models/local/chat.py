@@ -17,7 +17,7 @@ from secondguess.core.actions import Schema
 from secondguess.core.errors import unknown
 from secondguess.models.local.engine import Engine, engine
 from secondguess.models.local.loading import best_device, best_dtype
-from secondguess.models.local.tool_format import instructed, takes_system, without_system
+from secondguess.models.local.tool_format import instructed, prompt_tokens
 from secondguess.models.local.writing import Order, Writing
 from secondguess.models.messages import record
 from secondguess.models.model import sample_weights
@@ -99,14 +99,7 @@ class LocalChat(BaseChatModel):
                 chat, f"Give your final reply as JSON that fits this schema: {json.dumps(shape)}"
             )
         tokenizer = self.engine.tokenizer
-        if any(message["role"] == "system" for message in chat) and not takes_system(tokenizer):
-            chat = without_system(chat)
-        prompt = tokenizer.apply_chat_template(
-            chat,
-            tools=list(tools) if tools and style.native else None,
-            add_generation_prompt=True,
-            return_dict=False,
-        )
+        prompt = prompt_tokens(tokenizer, chat, tools if style.native else ())
         if shape is not None:
             free = 0
         elif answer_schema is None:

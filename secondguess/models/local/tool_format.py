@@ -116,7 +116,17 @@ class ToolFormat:
         return Calling(markers, grammars.calls(parameters, listed=self.listed, several=several), required)
 
 
-def takes_system(tokenizer: Any) -> bool:
+def prompt_tokens(tokenizer: Any, chat: Sequence[Message], tools: Sequence[Schema] = ()) -> list[int]:
+    """A conversation in the model's chat template, up to where its reply begins."""
+    if any(message["role"] == "system" for message in chat) and not _takes_system(tokenizer):
+        chat = _without_system(chat)
+    prompt: list[int] = tokenizer.apply_chat_template(
+        list(chat), tools=list(tools) or None, add_generation_prompt=True, return_dict=False
+    )
+    return prompt
+
+
+def _takes_system(tokenizer: Any) -> bool:
     """Whether the chat template shows a system message. Gemma 2's refuses one, and others drop it."""
     chat = [{"role": "system", "content": "probe_rule"}, {"role": "user", "content": "?"}]
     with suppress(TemplateError):
@@ -124,7 +134,7 @@ def takes_system(tokenizer: Any) -> bool:
     return False
 
 
-def without_system(chat: Sequence[Message]) -> list[Message]:
+def _without_system(chat: Sequence[Message]) -> list[Message]:
     """With each system message as the user's, and joined to its neighbour, since roles must alternate."""
     turns = [message | {"role": "user"} if message["role"] == "system" else message for message in chat]
     return [
