@@ -91,7 +91,7 @@ class ChatCompletions:
         if tools:
             body["tools"] = [*map(convert_to_openai_tool, tools)]
         if "tool_choice" in body:
-            body["tool_choice"] = _tool_choice(body["tool_choice"])
+            body["tool_choice"] = _tool_choice(body["tool_choice"], body.get("tools", ()))
         had_temperature = "temperature" in body
         mended: set[str] = set()
         while True:
@@ -147,10 +147,12 @@ def _refused_fields(error: ProviderError, body: dict[str, Any]) -> set[str]:
     return {name for name in sent if re.search(rf"""{name}\\?['"]""", said)}
 
 
-def _tool_choice(choice: Any) -> Any:
+def _tool_choice(choice: Any, tools: Sequence[Schema]) -> Any:
     """From LangChain's spellings."""
     if choice in (True, "any"):
         return "required"
+    if choice != "function" and any(tool.get("type") == choice for tool in tools):
+        return {"type": choice}
     if isinstance(choice, str) and choice not in ("auto", "none", "required"):
         return {"type": "function", "function": {"name": choice}}
     return choice or "auto"

@@ -274,3 +274,9 @@ def test_a_call_in_the_older_form_of_functions_is_kept_and_goes_back():
         attempt(server.model(), user("Hi"), call.reply)
     assert not is_empty(call)
     assert server.requests[1].body["messages"][1]["function_call"] == called
+
+
+def test_a_providers_own_tool_is_forced_by_its_type():
+    with Server(RED) as server:
+        attempt(server.model(), tools=[TOOL, {"type": "web_search"}], options={"tool_choice": "web_search"})
+    assert server.requests[0].body["tool_choice"] == {"type": "web_search"}
