@@ -23,8 +23,8 @@ from secondguess.evaluators.qre.game import (
     ROUNDING,
     Arrays,
     averaged,
+    by_player,
     checked_counts,
-    checked_payoffs,
     numbers,
     read_game,
     shortfall,
@@ -159,16 +159,20 @@ def fit_qre(
     method: str = "fixed-point",
     unit: str = "payoff unit",
     prior: Prior = (2, 1),
+    layout: Literal["players", "pairs"] | None = None,
 ) -> Fit:
     """The one λ that best explains all players' choices in a normal-form game.
 
     `payoffs` holds one array for each player, with one axis for each player, and `counts` one list for each.
+    Two players' payoffs may be one matrix of pairs, for which a 2x2 game needs `layout="pairs"`.
     The log-likelihood is Σ count·log probability. The probabilities are those of the logit equilibrium for
     "fixed-point", and logit responses to the others' observed frequencies for "empirical".
     """
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
-    tables = checked_payoffs(payoffs)
+    tables, doubt = by_player(payoffs, counts, layout)
+    if doubt and isinstance(payoffs[0][0], tuple) and isinstance(payoffs[0], list):  # type: ignore[index]
+        raise InputError('These 2x2 payoffs are written like pairs. Give layout="pairs" or layout="players".')
     lists = checked_counts(counts, tables[0].shape)
     if method == "empirical":
         return fit_empirical(_situations(tables, lists), unit=unit, prior=prior)
@@ -245,6 +249,22 @@ def lambda_text(estimate: Estimate) -> str:
     return "{} [{}, {}]".format(*("∞" if part is None else f"{part:.3g}" for part in parts))
 
 
+def lambda_words(fit: Fit, identified: str) -> str:
+    """The figure for a λ that is `identified`, and else no more than the choices show."""
+    low, high = fit.likelihood.low, fit.likelihood.high
+    if low and high:
+        return f"{identified} per {fit.unit}"
+    if low or high:
+        bound = f"at least {low:.3g}" if low else f"at most {high:.3g}"
+        return f"not identified, but {bound} per {fit.unit}"
+    return "not identified"
+
+
+def _likelihood_text(fit: Fit) -> str:
+    flat = not fit.likelihood.low and fit.likelihood.high is None
+    return "not identified" if flat else lambda_text(fit.likelihood)
+
+
 def better_model(fit: Fit) -> Literal["logit", "propensities", "neither"]:
     """By BIC, in which a gap under 2 is no evidence."""
     if abs(fit.bic - fit.propensity_bic) < 2:
@@ -261,7 +281,7 @@ class QreResult(Result):
         fit = self.fit
         how = {"logit": "better than", "propensities": "worse than", "neither": "about as well as"}
         return (
-            f"λ is {lambda_text(fit.likelihood)} per {fit.unit}, by the {fit.method} method, "
+            f"λ is {lambda_words(fit, lambda_text(fit.likelihood))}, by the {fit.method} method, "
             f"from {fit.choices:,.10g} choices. "
             f"The logit model fits {how[better_model(fit)]} fixed propensities, by BIC."
         )
@@ -272,8 +292,11 @@ class QreResult(Result):
             title=f"λ per {fit.unit}, by the {fit.method} method",
             columns=["estimate", "λ"],
             rows=[
-                ["maximum likelihood", lambda_text(fit.likelihood)],
-                ["posterior mean", lambda_text(fit.posterior)],
+                ["maximum likelihood", _likelihood_text(fit)],
+                [
+                    "posterior mean",
+                    lambda_text(fit.posterior) if fit.has_posterior() else "none: see the note",
+                ],
             ],
             caption=(
                 "With the 95% likelihood interval, and the 95% highest-density interval under a Gamma prior of "
@@ -306,5 +329,6 @@ class QreResult(Result):
 
 def qre_of_file(path: str | os.PathLike[str], method: str, prior: Prior) -> QreResult:
     game = read_game(path)
-    fit = fit_qre(game.payoffs, game.counts, method=method, unit=game.unit, prior=prior)
-    return QreResult(fit=fit, counts=[each.tolist() for each in game.counts], warnings=fit.warnings)
+    fit = fit_qre(game.payoffs, game.counts, method=method, unit=game.unit, prior=prior, layout="players")
+    warnings = [game.warning, *fit.warnings] if game.warning else fit.warnings
+    return QreResult(fit=fit, counts=[each.tolist() for each in game.counts], warnings=warnings)

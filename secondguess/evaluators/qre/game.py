@@ -5,7 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,11 @@ ROUNDING = 1e-13
 
 Arrays = Sequence[ArrayLike] | Floats
 
-_KEYS = ("payoffs", "counts", "unit")
+_KEYS = ("payoffs", "counts", "unit", "layout")
+_LAYOUTS = ("players", "pairs")
+_SAY_WHICH = (
+    'Set "layout" to "pairs" for one matrix of pairs, or to "players" for one matrix for each player.'
+)
 
 
 def numbers(values: ArrayLike, what: str) -> Floats:
@@ -94,6 +98,53 @@ def checked_counts(counts: Arrays, actions: Sequence[int], owner: str = "player"
     return lists
 
 
+def by_player(payoffs: Arrays, counts: Arrays, layout: object) -> tuple[list[Floats], str | None]:
+    """The checked payoffs, one array for each player, and a warning if they may mean another game.
+
+    The `layout` "pairs" is a textbook's one matrix, with both players' payoffs in each cell. With no layout
+    the sizes decide, which they cannot in a 2x2 game.
+    """
+    if layout is not None and layout not in _LAYOUTS:
+        raise unknown("layout", shorten(str(layout), 40), _LAYOUTS)
+    shape = _shape(payoffs)
+    paired = len(shape) == 3 and shape[2] == 2
+    if layout == "pairs" and not paired:
+        raise InputError('With the layout "pairs", the payoffs are one matrix with two numbers in each cell.')
+    if layout is None and paired and len(counts) == 2:
+        # Two players' n x 2 matrices have the shape of a 2 x n matrix of pairs, but other counts.
+        sizes = [_shape(each) for each in counts]
+        if shape[0] != 2 or (shape[1] != 2 and sizes == [(2,), (shape[1],)]):
+            layout = "pairs"
+    if layout == "pairs":
+        return checked_payoffs(np.moveaxis(numbers(cast(ArrayLike, payoffs), "The payoffs"), 2, 0)), None
+    tables = checked_payoffs(payoffs)
+    return tables, _other_reading(np.array(tables)) if layout is None and shape == (2, 2, 2) else None
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    """By the first entry at each level, so that ragged values are left for `numbers` to explain."""
+    shape = []
+    while np.iterable(values) and isinstance(values, list | tuple | np.ndarray) and len(values):
+        shape.append(len(values))
+        values = values[0]
+    return tuple(shape)
+
+
+def _other_reading(tables: Floats) -> str | None:
+    pairs = np.moveaxis(tables, 2, 0)
+    if np.array_equal(pairs, tables):
+        return None
+    if np.array_equal(pairs[0], pairs[1].T) and not np.array_equal(tables[0], tables[1].T):
+        raise InputError(
+            f"These 2x2 payoffs can be read in two ways, and as pairs they are symmetric. {_SAY_WHICH}"
+        )
+    (a, b), (c, d) = tables[0]
+    return (
+        "These 2x2 payoffs can be read in two ways. They were read as one matrix for each player, so that"
+        f" player 1's is [[{a:g}, {b:g}], [{c:g}, {d:g}]]. {_SAY_WHICH}"
+    )
+
+
 def _size(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
 
@@ -115,10 +166,11 @@ class ObservedGame(NamedTuple):
     payoffs: list[Floats]
     counts: list[Floats]
     unit: str
+    warning: str | None
 
 
 def read_game(path: str | os.PathLike[str]) -> ObservedGame:
-    """{"payoffs": [one nested array per player], "counts": [one list per player]}, and maybe a "unit"."""
+    """{"payoffs": [one nested array per player], "counts": [one list per player]}, maybe a "unit" and "layout"."""
     source = os.fspath(path)
     text = read_text(path, limit=10 * MEGABYTE, what="game file")
     try:
@@ -149,5 +201,5 @@ def _game(fields: object) -> ObservedGame:
     unit = fields.get("unit", "payoff unit")
     if not isinstance(unit, str) or not unit.strip() or not is_storable(unit):
         raise InputError('The "unit" must be a word or two, such as "dollar".')
-    payoffs = checked_payoffs(fields["payoffs"])
-    return ObservedGame(payoffs, checked_counts(fields["counts"], payoffs[0].shape), shorten(unit))
+    payoffs, warning = by_player(fields["payoffs"], fields["counts"], fields.get("layout"))
+    return ObservedGame(payoffs, checked_counts(fields["counts"], payoffs[0].shape), shorten(unit), warning)

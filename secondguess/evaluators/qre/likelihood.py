@@ -28,14 +28,17 @@ FARTHEST = 1e100
 """The largest scaled λ at which a likelihood is evaluated."""
 
 _DROP = Z**2 / 2
-_FLAT = "λ is not identified: the likelihood is flat, as near a mixed equilibrium. The posterior is mostly the prior."
-_AT_ZERO = "λ is not identified at 0: its likelihood interval includes 0, so these choices may be random."
+_FLAT = "λ is not identified: the likelihood is flat, as near a mixed equilibrium. A posterior would be the prior."
+_AT_ZERO = (
+    "λ is not identified at 0: its likelihood interval includes 0, so these choices may be random. "
+    "Only the prior would keep a posterior above 0."
+)
 _UNBOUNDED = (
     "λ is not identified: it is unbounded, as any larger value fits about as well. "
-    "The posterior's upper end comes from the prior."
+    "Only the prior would bound a posterior."
 )
 _PRIOR_DECIDES = (
-    "The posterior lies outside the likelihood interval, so the prior does not suit these payoffs. "
+    "A posterior would lie outside the likelihood interval, so the prior does not suit these payoffs. "
     "Give another prior, or rescale the payoffs."
 )
 
@@ -97,9 +100,11 @@ class Fit(Frozen):
     """An estimate of λ, which is per one `unit` of payoff.
 
     `likelihood` is the maximum-likelihood value with its 95% likelihood interval; the value, or the upper
-    end, is None when it is unbounded. `posterior` is the mean with its 95% highest-density interval, and
-    `density` holds points (λ, density), scaled to a peak of 1. Of `bic` and `propensity_bic`, which is that
-    of fixed propensities, the lower is the better. `profile` holds the fitted probabilities.
+    end, is None when it is unbounded, and the value also when every λ fits alike.
+    `posterior` is the mean with its 95% highest-density interval, and
+    `density` holds points (λ, density), scaled to a peak of 1. Both are empty where the prior alone would
+    decide them, and a warning says why. Of `bic` and `propensity_bic`, which is that of fixed propensities,
+    the lower is the better. `profile` holds the fitted probabilities.
     """
 
     method: Method
@@ -114,6 +119,10 @@ class Fit(Frozen):
     propensity_bic: float
     profile: list[list[float]]
     warnings: list[str]
+
+    def has_posterior(self) -> bool:
+        """Whether the choices produced one. A fit stored by 0.1.0 may hold one that the prior did."""
+        return self.posterior.value is not None and not _warnings(self.likelihood, self.posterior)
 
 
 @dataclass(frozen=True)
@@ -141,9 +150,12 @@ class Likelihood:
             left, right = self.knots[knot : knot + 2]
             return float(brentq(margin, left, right, xtol=right * 1e-12)) / self.scale
 
-        inside = np.flatnonzero(self.curve(self.knots) - self.height + _DROP >= 0)
+        heights = self.curve(self.knots)
+        inside = np.flatnonzero(heights - self.height + _DROP >= 0)
+        # On a level curve, the place of the peak is an accident of rounding.
+        level = np.ptp(heights) < 1e-9
         return Estimate(
-            value=None if self.best is None else self.best / self.scale,
+            value=None if self.best is None or level else self.best / self.scale,
             low=0.0 if inside[0] == 0 else edge(inside[0] - 1),
             high=None if inside[-1] == self.knots.size - 1 else edge(inside[-1]),
         )
@@ -160,6 +172,8 @@ class Likelihood:
             np.log(self.knots[self.knots > 0]) - shift,
             prior,
         )
+        if warnings := _warnings(interval, belief):
+            belief, density = Estimate(), []
         seen = [counts for counts in habits if counts.any()]
         choices = float(sum(counts.sum() for counts in seen))
         habitual = sum(xlogy(counts, counts).sum() - xlogy(counts.sum(), counts.sum()) for counts in seen)
@@ -176,7 +190,7 @@ class Likelihood:
             bic=penalty - 2 * self.height,
             propensity_bic=penalty * sum(counts.size - 1 for counts in seen) - 2 * habitual,
             profile=[probs.tolist() for probs in self.profile],
-            warnings=_warnings(interval, belief),
+            warnings=warnings,
         )
 
 

@@ -30,7 +30,7 @@ def sections(result: SophisticationResult, episode: Lookup) -> list[Section]:
     posteriors: list[Block] = [
         Section(game, [posterior_chart(fits)])
         for game, players in grouped(result.lambdas, lambda each: each.game).items()
-        if (fits := {each.player: each.fit for each in players if each.fit})
+        if (fits := {each.player: each.fit for each in players if each.fit and each.fit.has_posterior()})
     ]
     profile = [
         intervals({name: ratings}, f"{name}, from {axis.game}. Lines are 95% intervals.", axis=axis.unit)
@@ -91,4 +91,5 @@ def posterior_chart(fits: Mapping[str, Fit]) -> Markup:
 
 
 def qre_sections(result: QreResult, episode: Lookup) -> list[Section]:
-    return [Section("Precision", [posterior_chart({"all players": result.fit}), *titled(result, "λ")])]
+    charts = [posterior_chart({"all players": result.fit})] if result.fit.has_posterior() else []
+    return [Section("Precision", [*charts, *titled(result, "λ")])]

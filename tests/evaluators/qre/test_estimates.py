@@ -8,6 +8,7 @@ from scipy import integrate, optimize, special, stats
 from secondguess.core.errors import InputError
 from secondguess.evaluators import fit_qre, logit_equilibrium
 from secondguess.evaluators.qre.estimate import fit_empirical
+from secondguess.evaluators.qre.likelihood import posterior
 
 METHODS = ["fixed-point", "empirical"]
 GAMBITS = [[[1, 1], [0, 1]], [[1, 1], [2, 1]]]
@@ -102,7 +103,9 @@ def test_scaling_the_payoffs_divides_the_estimate_without_overflow(method, facto
         scaled = fit_qre((DILEMMA - 2.5) * factor * 2, counts, method=method)
     assert scaled.likelihood.value * factor * 2 == approx(plain.likelihood.value, rel=1e-6)
     assert scaled.log_likelihood == approx(plain.log_likelihood)
-    assert 0 < scaled.posterior.low < scaled.posterior.high < math.inf
+    assert (
+        warned(scaled, "prior does not suit") or 0 < scaled.posterior.low < scaled.posterior.high < math.inf
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -128,16 +131,35 @@ def test_perfect_play_is_unbounded(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_at_a_mixed_equilibrium_the_posterior_is_the_prior(method):
+def test_at_a_mixed_equilibrium_there_is_no_lambda(method):
     fit = fit_qre(PENNIES, [[50, 50], [50, 50]], method=method)
     assert warned(fit, "flat")
-    assert (fit.posterior.value, fit.posterior.low, fit.posterior.high) == approx(
-        (2, 0.0424, 4.765), rel=5e-3
-    )
-    vague = fit_qre(PENNIES, [[50, 50], [50, 50]], method=method, prior=(0.05, 0.01)).posterior
-    assert (vague.value, vague.low, vague.high) == approx(
-        (5, 0, stats.gamma.ppf(0.95, 0.05, scale=100)), rel=0.02
-    )
+    assert (fit.likelihood.value, fit.posterior.value, fit.density) == (None, None, [])
+
+
+@pytest.mark.parametrize(
+    ("factor", "counts"), [(1, [[0, 9], [0, 9]]), (1, [[9, 9], [9, 9]]), (1e-4, [[20, 90], [30, 90]])]
+)
+def test_there_is_no_posterior_that_the_prior_alone_would_decide(factor, counts):
+    fit = fit_qre(DILEMMA * factor, counts)
+    assert dict(fit.posterior) == {"value": None, "low": None, "high": None}
+    assert warned(fit, "prior")
+
+
+@pytest.mark.parametrize(
+    ("prior", "known"),
+    [((2, 1), (2, 0.0424, 4.765)), ((0.05, 0.01), (5, 0, stats.gamma.ppf(0.95, 0.05, scale=100)))],
+)
+def test_the_quadrature_gives_back_the_prior_under_a_flat_likelihood(prior, known):
+    found, _ = posterior(np.zeros_like, np.zeros(1), prior)
+    assert (found.value, found.low, found.high) == approx(known, rel=0.02)
+
+
+def test_pairs_in_python_are_read_when_named_and_refused_when_in_doubt():
+    pairs, counts = [[(1, 1), (1, 1)], [(0, 2), (1, 1)]], [[77.27, 22.73], [61.17, 38.83]]
+    assert fit_qre(pairs, counts, layout="pairs").likelihood.value == approx(2, abs=0.01)
+    with pytest.raises(InputError, match="written like pairs"):
+        fit_qre(pairs, counts)
 
 
 def test_bic_tells_a_habit_from_a_response_to_payoffs():

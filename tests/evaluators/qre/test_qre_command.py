@@ -1,6 +1,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
 from secondguess.cli import main
@@ -38,10 +39,37 @@ def test_json_gives_lambda_the_log_likelihood_and_the_profile(command, game):
     assert [each[0] for each in found["profile"]] == pytest.approx([0.7727, 0.6117], abs=1e-3)
 
 
-def test_an_unbounded_lambda_is_null_in_json_and_infinite_in_words(command, game):
+def test_an_unbounded_lambda_is_null_in_json_and_a_lower_bound_in_words(command, game):
     path = game(payoffs=[[1, 0]], counts=[[9, 0]])
     assert json.loads(command("qre", path, "--json")[1])["lambda"] is None
-    assert "λ is ∞ [1.44, ∞]" in command("qre", path)[1]
+    assert "λ is not identified, but at least 1.44" in command("qre", path)[1]
+
+
+def test_a_flat_likelihood_keeps_its_keys_and_shows_no_lambda(command, game, tmp_path):
+    path = game(payoffs=[[[1, -1], [-1, 1]], [[-1, 1], [1, -1]]], counts=[[50, 50], [50, 50]])
+    found = json.loads(command("qre", path, "--json", "--out", tmp_path / "run")[1])
+    assert (found["lambda"], found["posterior"]) == (None, {"value": None, "low": None, "high": None})
+    assert "λ is not identified, by" in command("show", tmp_path / "run")[1]
+    assert command("report", tmp_path / "run")[0] == 0
+    assert "The posterior of λ" not in (tmp_path / "run" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (3, 2), (3, 3), (1, 2), (2, 1), (2, 2)])
+def test_a_matrix_of_pairs_is_the_same_game_as_a_matrix_for_each_player(command, game, shape):
+    tables = np.random.default_rng(0).integers(9, size=(2, *shape))
+    given = {"counts": [list(range(10, 10 * size + 1, 10)) for size in shape]}
+    named = [{"layout": name} if shape == (2, 2) else {} for name in ("players", "pairs")]
+    found = [
+        json.loads(command("qre", game(payoffs=payoffs.tolist(), **given, **layout), "--json")[1])
+        for payoffs, layout in zip([tables, np.stack(tables, -1)], named, strict=True)
+    ]
+    assert found[0] == found[1]
+    assert "two ways" not in str(found[0]["warnings"])
+
+
+def test_a_game_that_fits_both_layouts_says_how_it_was_read(command, game):
+    (warning,) = json.loads(command("qre", game(), "--json")[1])["warnings"]
+    assert "player 1's is [[1, 1], [0, 1]]" in warning and '"layout"' in warning
 
 
 def test_a_kept_result_can_be_shown_and_reported(command, game, tmp_path):
@@ -62,6 +90,10 @@ def test_a_kept_result_can_be_shown_and_reported(command, game, tmp_path):
         ({"payoffs": [[[1, 1], [0, math.nan]], [[1, 1], [2, 1]]]}, "hold NaN"),
         ({"payoffs": [[[1, 1], [0, 10**400]], [[1, 1], [2, 1]]]}, "infinite"),
         ({"payoffs": [[[0] * 200], [[0] * 200]]}, "1x200 is too large. The limit is 200 actions"),
+        ({"payoffs": [[[3, 3], [0, 5]], [[5, 0], [1, 1]]]}, 'as pairs they are symmetric. Set "layout"'),
+        ({"payoffs": [[[3, 3], [0, 5]], [[5, 0], [1]]], "layout": "pairs"}, "ragged"),
+        ({"payoffs": [[1, 1], [0, 1]], "layout": "pairs"}, "two numbers in each cell"),
+        ({"layout": "pair"}, "Did you mean 'pairs'?"),
         ({"payoffs": []}, "0 players"),
         ({"counts": [[1, -1], [1, 1]]}, "negative"),
         ({"counts": [[0, 0], [0, 0]]}, "all zero"),
