@@ -36,6 +36,7 @@ from .stored import list_results as list_results
 from .stored import load_calls as load_calls
 from .stored import load_episodes as load_episodes
 from .stored import load_result as load_result
+from .tournament.differences import PairedTest as PairedTest
 from .vary import Drafts as Drafts
 from .why.report import CallList as CallList
 from .why.report import Cause as Cause

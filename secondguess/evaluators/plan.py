@@ -51,6 +51,10 @@ def invalid_moves(episode: Episode, seat: str) -> int:
     return sum(not decision.valid for decision in episode.decisions(seat))
 
 
+def refused_moves(episode: Episode, seat: str) -> int:
+    return sum(decision.refused for decision in episode.decisions(seat))
+
+
 def opponents_invalid(episode: Episode, seat: str) -> int:
     return sum(invalid_moves(episode, other) for other in episode.players if other != seat)
 

@@ -14,7 +14,13 @@ from secondguess.core.sync import blocking
 from secondguess.counterfactual.replay import check_fork, play_replay
 from secondguess.environments.catalogue import checked
 from secondguess.environments.game import traits
-from secondguess.evaluators.plan import check_players, episode_calls, game_scores, invalid_moves
+from secondguess.evaluators.plan import (
+    check_players,
+    episode_calls,
+    game_scores,
+    invalid_moves,
+    refused_moves,
+)
 from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
@@ -112,7 +118,7 @@ class Play:
             refused={
                 name: count
                 for seat, name in episode.players.items()
-                if (count := sum(decision.refused for decision in episode.decisions(seat)))
+                if (count := refused_moves(episode, seat))
             },
             episode=episode,
         )

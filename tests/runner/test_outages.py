@@ -9,7 +9,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 
-from secondguess import Agent, App, Run, Unfinished, play
+from secondguess import Agent, App, Run, Unfinished, play, tournament
 from secondguess.core.errors import CallFailed
 from secondguess.environments import GuessTheAverage
 from secondguess.runtime import outages
@@ -172,6 +172,8 @@ def test_a_refused_move_in_a_game_is_invalid_and_counted_by_player():
     players = [Agent("shy", refusing()), Agent("bold", ScriptedModel(lambda prompt: 20, model="bold"))]
     result = play(GuessTheAverage(rounds=3, seats=2), players)
     assert (result.invalid, result.refused, result.calls.made) == ({"shy": 3, "bold": 0}, {"shy": 3}, 6)
+    result = tournament(GuessTheAverage(rounds=3, seats=2), players, games=1)
+    assert (result.players["shy"].invalid, result.refused) == (6, {"shy": 6})
 
 
 def test_an_app_does_not_pass_a_refusals_words_off_as_its_answer():

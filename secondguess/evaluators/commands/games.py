@@ -86,19 +86,23 @@ class TournamentEvaluator(Evaluator):
     games: int = Field(10, ge=1)
     """Seeds in each cell, or pairings in sotopia."""
     judge: Judge = None
+    mixed: bool = False
+    """Seat the players together, in place of each against one kind of opponent."""
 
     def plan(self, models: Models, seed: int) -> Tournament | JudgedTournament:
         from secondguess.agents.catalogue import make_players
         from secondguess.evaluators.sotopia.plans import JudgedTournament
-        from secondguess.evaluators.tournament.tournament import Tournament
+        from secondguess.evaluators.tournament.tournament import plan_tournament
 
         game, judge = _game(self.environment, self.judge, models)
         players = make_players(self.players, models)
+        if judge and self.mixed:
+            raise InputError("In sotopia every player meets the same partners. Leave out mixed.")
         if judge:
             partners = make_players(self.opponents or ["direct"], models)
             return JudgedTournament(game, players, partners, self.games, seed, judge)
-        opponents = players if self.opponents is None else make_players(self.opponents, models)
-        return Tournament(game, players, opponents, self.games, seed)
+        opponents = None if self.opponents is None else make_players(self.opponents, models)
+        return plan_tournament(game, players, opponents, self.mixed, self.games, seed)
 
     def words(self, plan: Any, models: Models) -> list[str]:
         return [spec.parse(self.environment)[0], models().name]

@@ -1,37 +1,21 @@
-"""The sophistication of a run's players, in words and in tables, with Elo ratings and their correlations."""
+"""The sophistication of a run's players, in words and in tables, with the correlations between its axes."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.special import expit
 
 from secondguess.core.errors import InputError
 from secondguess.core.results import Cell, Estimate, Result, Table
-from secondguess.core.statistics import ALPHA, Floats, Z
+from secondguess.core.statistics import ALPHA, Z
 from secondguess.core.values import Frozen
-from secondguess.evaluators.qre.estimate import better_model
+from secondguess.evaluators.qre.estimate import better_model, lambda_words
 from secondguess.evaluators.qre.likelihood import Fit
 from secondguess.evaluators.sophistication.bluffing import Bluffing, Rate
 from secondguess.evaluators.sophistication.sides import Effect
 
-CENTRE = 1500
-POINTS = 400 / math.log(10)
 FEWEST_PLAYERS = 4
-
-_RESAMPLES = 1000
-
-
-class Duel(NamedTuple):
-    """`result` is 1 when `player` won, ½ for a draw and 0 for a loss."""
-
-    seed: int
-    player: str
-    opponent: str
-    result: float
 
 
 class Correlation(Frozen):
@@ -41,49 +25,6 @@ class Correlation(Frozen):
     players: int
     r: Estimate = Estimate()
     reason: str | None = None
-
-
-def elo(duels: Iterable[Duel]) -> dict[str, Estimate]:
-    """Ratings around 1500, from a Bradley-Terry fit. Empty unless a chain of games links all the players.
-
-    A pair's episodes on one seed count as one game, and each pair that met gets one drawn game more, so that
-    a player who wins all has a finite rating. The interval is a Bayesian bootstrap over seeds.
-    """
-    games: dict[tuple[int, str, str], list[float]] = defaultdict(list)
-    for seed, player, opponent, result in duels:
-        if player != opponent:
-            games[seed, player, opponent].append(result)
-            games[seed, opponent, player].append(1 - result)
-    names, seeds = sorted({key[1] for key in games}), sorted({key[0] for key in games})
-    wins = np.zeros((len(seeds), len(names), len(names)))
-    for (seed, player, opponent), results in games.items():
-        wins[seeds.index(seed), names.index(player), names.index(opponent)] = np.mean(results)
-    met = np.asarray((wins + wins.mT).any(0))
-    if not names or connected_components(met)[0] > 1:
-        return {}
-    rng = np.random.default_rng(0)
-    drawn = np.tensordot(rng.exponential(size=(_RESAMPLES, len(seeds))), wins, 1)
-    low, high = np.quantile(
-        _fit(drawn + met * rng.gamma(0.5, size=drawn.shape)), [ALPHA / 2, 1 - ALPHA / 2], 0
-    )
-    values = _fit(wins.sum(0) + met / 2)
-    return {name: Estimate(value=values[i], low=low[i], high=high[i]) for i, name in enumerate(names)}
-
-
-def _fit(wins: Floats) -> Floats:
-    """Newton's method on `wins[..., i, j]`, how often i beat j."""
-    games, size = wins + wins.mT, wins.shape[-1]
-    strength = np.zeros(wins.shape[:-1])
-    for _ in range(100):
-        chance = expit(strength[..., :, None] - strength[..., None, :])
-        slope, weight = (wins - games * chance).sum(-1), games * chance * (1 - chance)
-        # The ones keep the mean strength at 0.
-        curvature = weight.sum(-1)[..., None] * np.eye(size) - weight + 1
-        step = np.linalg.solve(curvature, slope[..., None])[..., 0]
-        strength += step / np.abs(step).max(-1, keepdims=True).clip(1)
-        if np.abs(step).max() < 1e-6:
-            break
-    return CENTRE + POINTS * strength
 
 
 def correlation(
@@ -149,7 +90,7 @@ class SophisticationResult(Result):
         lines = [
             f"- {each.player} in {each.game}: "
             + (
-                f"λ is {each.fit.posterior} per {each.fit.unit}"
+                f"λ is {lambda_words(each.fit, str(_best_known(each.fit)))}"
                 if each.fit
                 else f"refused, as {each.refused}"
             )
@@ -268,7 +209,13 @@ def _rates(bluffs: Rate | None, challenges: Rate | None) -> list[Cell]:
     ]
 
 
+def _best_known(fit: Fit) -> Estimate:
+    return fit.posterior if fit.has_posterior() else fit.likelihood
+
+
 def _likelihood(interval: Estimate) -> Cell:
     if interval.high is not None:
         return interval
+    if interval.value is None and not interval.low:
+        return "not identified"
     return f"{'∞' if interval.value is None else format(interval.value, '.2f')} [{interval.low:.2f}, ∞)"

@@ -53,7 +53,7 @@ def read_sides(result: Result, episode: Callable[[str], Episode | None]) -> list
         each
         for part, label in parts
         if isinstance(part, TournamentResult) and part.environment in GAMES
-        for outcome in part.outcomes
+        for outcome in {outcome.episode: outcome for outcome in part.outcomes}.values()
         if (played := episode(outcome.episode))
         for each in _both(outcome, played, label)
     ]
@@ -72,7 +72,8 @@ def _both(outcome: Outcome, episode: Episode, label: str | None) -> Iterator[tup
     """Each side, with its own model and its opponent's."""
     game, seats = GAMES[episode.environment], list(episode.players)
     state: Any = type(game.start(seats, episode.seed)).model_validate(episode.state)
-    names = {seat: outcome.player if seat == outcome.seat else outcome.opponent for seat in seats}
+    opponent = outcome.others[0].player if outcome.others else outcome.opponent
+    names = {seat: outcome.player if seat == outcome.seat else opponent for seat in seats}
     models = {seat: (called := _models(episode, seat)) and (label or called) for seat in seats}
     for seat, other in (seats, seats[::-1]):
         side = Side(

@@ -1,7 +1,7 @@
 """Measures the sophistication of the players in a stored tournament or experiment. No model is needed."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -10,22 +10,22 @@ from secondguess.core import statistics
 from secondguess.core.errors import InputError
 from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Estimate
+from secondguess.environments.battery.prisoners_dilemma import COOPERATE, PrisonersDilemma
 from secondguess.environments.battery.strategic_claim import StrategicClaim
 from secondguess.evaluators.qre.likelihood import Prior, check_prior
 from secondguess.evaluators.sophistication.bluffing import bluffing
 from secondguess.evaluators.sophistication.choices import CHOICES, fit_jointly
 from secondguess.evaluators.sophistication.report import (
     Axis,
-    Duel,
     Precision,
     Rating,
     SophisticationResult,
     correlation,
-    elo,
     games_needed,
 )
 from secondguess.evaluators.sophistication.sides import GAMES, Side, distinct, effects, read_sides
 from secondguess.evaluators.stored import load_result
+from secondguess.evaluators.tournament.ratings import Duel, elo, outscored
 from secondguess.store.sqlite import Store
 
 _FEW = 100
@@ -97,15 +97,22 @@ def _precision(own: Sequence[Side], prior: Prior) -> Precision:
 
 def _axis(name: str, players: dict[str, list[Side]]) -> Axis:
     game, sides = GAMES[name], [side for own in players.values() for side in own]
-    if game.cooperative:
+    if isinstance(game, PrisonersDilemma):
+        # A defector never scores less than its partner, and beside trusting ones it scores most of all.
+        unit = "share of rounds in which both cooperated"
+        ratings = {player: _over_partners(own, _both_cooperated, (0, 1)) for player, own in players.items()}
+    elif game.cooperative:
+        unit = game.unit
         ratings = {
-            player: statistics.mean(_over_partners(own), game.bounds) for player, own in players.items()
+            player: _over_partners(own, lambda side: side.score, game.bounds)
+            for player, own in players.items()
         }
     else:
-        ratings = elo(Duel(side.seed, side.player, side.opponent, _result(side)) for side in sides)
+        unit = "Elo"
+        ratings = elo(Duel(s.seed, s.player, s.opponent, outscored(s.score, s.opponent_score)) for s in sides)
     return Axis(
         game=name,
-        unit=game.unit if game.cooperative else "Elo",
+        unit=unit,
         games=len({side.seed for side in sides}),
         players={
             player: Rating(
@@ -118,13 +125,14 @@ def _axis(name: str, players: dict[str, list[Side]]) -> Axis:
     )
 
 
-def _result(side: Side) -> float:
-    return 0.5 if side.score == side.opponent_score else float(side.score > side.opponent_score)
+def _both_cooperated(side: Side) -> float:
+    return fmean(list(past.moves.values()) == [COOPERATE, COOPERATE] for past in side.state.rounds)
 
 
-def _over_partners(own: list[Side]) -> list[float]:
-    """One mean for each seed, in which every partner weighs the same."""
-    return [
-        fmean(group_means((side.opponent, side.score) for side in seed).values())
+def _over_partners(own: list[Side], value: Callable[[Side], float], bounds: tuple[float, float]) -> Estimate:
+    """The mean over seeds, in each of which every partner weighs the same."""
+    seeds = [
+        fmean(group_means((side.opponent, value(side)) for side in seed).values())
         for seed in grouped(own, lambda side: side.seed).values()
     ]
+    return statistics.mean(seeds, bounds)

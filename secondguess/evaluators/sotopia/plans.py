@@ -23,7 +23,7 @@ from secondguess.environments.sotopia.state import SotopiaState
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators.backtrace.in_game.audit import GameAudit, HolderScorer
 from secondguess.evaluators.backtrace.in_game.report import Bounds, GameAuditReport
-from secondguess.evaluators.plan import total
+from secondguess.evaluators.plan import refused_moves, total
 from secondguess.evaluators.play import Play
 from secondguess.evaluators.sotopia.episode_file import read_episodes
 from secondguess.evaluators.sotopia.judge import (
@@ -70,6 +70,7 @@ def sides_of(episode: Episode, judgements: Pair, earlier: Pair | None = None) ->
             moves=sum(turn.seat == place for turn in talk.state.turns),
             invalid=invalid[place],
             opponents_invalid=invalid[1 - place],
+            refused=refused_moves(episode, name),
             usage=episode.usage,
             judgement=judgements[place],
             earlier=earlier[place] if earlier else None,

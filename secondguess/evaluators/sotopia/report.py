@@ -1,16 +1,25 @@
 """The result of judged episodes: its estimates, words and tables. The scenario is the unit of every interval."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from secondguess.core import statistics
 from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL, SCALES, Judgement
+from secondguess.evaluators.tournament.differences import (
+    Differences,
+    PairedTest,
+    differences_table,
+    paired_differences,
+)
+from secondguess.evaluators.tournament.ratings import Duel, elo, outscored, ratings_table
+from secondguess.evaluators.tournament.report import refusals
 
 _ROWS = [*DIMENSIONS, OVERALL]
 
@@ -31,6 +40,7 @@ class Side(Frozen):
     usage: Usage
     judgement: Judgement
     earlier: Judgement | None = None
+    refused: int = 0
 
 
 class Difference(Frozen):
@@ -57,7 +67,7 @@ class Standing(Frozen):
     versus_earlier: Difference | None = None
 
 
-def over_scenarios(values: Iterable[tuple[str, float]], low: float, high: float) -> Estimate:
+def over_scenarios(values: Iterable[tuple[str | int, float]], low: float, high: float) -> Estimate:
     units = list(group_means(values).values())
     # Scenarios that all agree would give Student's interval no width, so the range then joins them.
     found = statistics.mean(units, None if len({round(unit, 9) for unit in units}) > 1 else (low, high))
@@ -111,13 +121,39 @@ def _standing(row: Sequence[Side], first: dict[str, Judgement]) -> Standing:
     )
 
 
+def _compared(sides: Sequence[Side]) -> dict[str, Any]:
+    """The result's differences, tests and ratings, from the overall scores of players in the same slot."""
+    scores = {
+        player: {
+            (s.scenario, s.slot): s.judgement.scores[OVERALL] for s in row if OVERALL in s.judgement.scores
+        }
+        for player, row in grouped(sides, lambda side: side.player).items()
+    }
+    shared = {
+        (a, b): [(at[0], scores[a][at], scores[b][at]) for at in scores[a] if at in scores[b]]
+        for a, b in itertools.combinations(scores, 2)
+    }
+    gains = {
+        pair: list(group_means((at, a - b) for at, a, b in own).values()) for pair, own in shared.items()
+    }
+    low, high = SCALES[OVERALL]
+    differences, tests = paired_differences(
+        gains, lambda own: over_scenarios(enumerate(own), low - high, high - low)
+    )
+    ratings = elo(Duel(at, *pair, outscored(a, b)) for pair, own in shared.items() for at, a, b in own)
+    return {"differences": differences, "tests": tests, "ratings": ratings}
+
+
 def labelled(judge: str) -> str:
     return f"The scores are model-labelled, by {judge}."
 
 
 class SotopiaResult(Result):
     """`scores[player]` is the overall score, or None without a judgement, and `table[player][opponent]` its
-    estimate. `players` has every dimension, and `sides` every judgement with its reasons."""
+    estimate. `players` has every dimension, and `sides` every judgement with its reasons.
+
+    `differences`, `tests`, `ratings` and `refused` are as in any tournament, for the overall score.
+    """
 
     kind: Literal["sotopia"] = "sotopia"
     judge: str
@@ -128,9 +164,21 @@ class SotopiaResult(Result):
     missing: dict[str, int]
     table: dict[str, dict[str, Estimate]]
     players: dict[str, Standing]
+    differences: Differences = Field(default_factory=dict)
+    tests: list[PairedTest] = Field(default_factory=list)
+    ratings: dict[str, Estimate] = Field(default_factory=dict)
+    refused: dict[str, int] = Field(default_factory=dict)
     sides: list[Side] = Field(repr=False)
 
     details = ("sides",)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_differences(cls, fields: Any) -> Any:
+        """They come from the sides, also in a result stored by 0.1.0."""
+        if not isinstance(fields, dict) or "differences" in fields or "sides" not in fields:
+            return fields
+        return fields | _compared(list(map(Side.model_validate, fields["sides"])))
 
     @classmethod
     def of(cls, sides: Sequence[Side], episodes: int, planned: int) -> Self:
@@ -151,6 +199,7 @@ class SotopiaResult(Result):
                 for player, row in grouped(sides, lambda side: side.player).items()
             },
             players=players,
+            refused=Counter(side.player for side in sides for _ in range(side.refused)),
             sides=list(sides),
             warnings=[f"Missing judgements ({count}): {cause}." for cause, count in causes.most_common(3)],
         )
@@ -164,17 +213,15 @@ class SotopiaResult(Result):
         )
         sentences = [f"Overall scores in sotopia: {overall}."]
         first = next(iter(self.players))
-        for name, each in self.players.items():
-            gain = each.versus_first.scores[OVERALL] if each.versus_first else Estimate()
-            if gain.low is not None and gain.high is not None:
-                how = (
-                    "higher than"
-                    if gain.low > 0
-                    else "lower than"
-                    if gain.high < 0
-                    else "not clearly apart from"
-                )
-                sentences.append(f"Paired, {name} is {how} {first}: {gain:+.2f}.")
+        for test in self.tests:
+            gain = self.differences[test.other][test.player]
+            if test.significant or (test.player == first and not test.powerless):
+                side = "higher than" if (gain.value or 0) > 0 else "lower than"
+                how = side if test.significant else "not clearly apart from"
+                sentences.append(f"Paired, {test.other} is {how} {test.player}: {gain:+.2f}.")
+        if any(test.powerless for test in self.tests):
+            fewest = min(test.units for test in self.tests)
+            sentences.append(f"Scenarios: {fewest}, which is too few for a paired test.")
         if missing := sum(self.missing.values()):
             sentences.append(f"Missing judgements: {missing} of {len(self.sides)}.")
         return " ".join([*sentences, labelled(self.judge)])
@@ -194,6 +241,8 @@ class SotopiaResult(Result):
                 f"Episodes: {self.episodes} of {self.planned}. Means over scenarios, with 95% intervals where"
                 f" there are two or more. A missing judgement is left out. {labelled(self.judge)}",
             ),
+            differences_table(self.differences, self.tests, "scenarios"),
+            ratings_table(self.ratings, "in the same pairing and seat"),
             _paired(f"Difference from {first}", {n: e.versus_first for n, e in players if e.versus_first}),
             _by_dimension(
                 "Earlier scores", {n: e.earlier for n, e in players if e.earlier}, labelled(before)
@@ -203,7 +252,7 @@ class SotopiaResult(Result):
             ),
             self._counts(),
         ]
-        return [table for table in tables if len(table.columns) > 1]
+        return [table for table in tables if table.rows and len(table.columns) > 1]
 
     def _counts(self) -> Table:
         counts = ["episodes", "scenarios", "missing", "moves", "invalid", "opponents_invalid"]
@@ -214,7 +263,8 @@ class SotopiaResult(Result):
                 [name, *(getattr(each, count) for count in counts), *dict(each.usage).values()]
                 for name, each in self.players.items()
             ],
-            caption="Calls, tokens and cost cover both characters and the judge. Cost needs a price.",
+            caption="Calls, tokens and cost cover both characters and the judge. Cost needs a price."
+            + refusals(self.refused),
         )
 
     def records(self) -> Table:

@@ -1,12 +1,33 @@
 """The result of a tournament, in words and in tables."""
 
-from typing import Literal
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.values import Frozen
 from secondguess.environments.guess_average import HUMAN_FACTOR, HUMANS, strategic_depth
+from secondguess.evaluators.tournament.differences import (
+    Differences,
+    PairedTest,
+    differences_table,
+    mean_gain,
+    paired_differences,
+)
+from secondguess.evaluators.tournament.ratings import ratings_table
+
+MIXED = "mixed"
+"""The opponent at a table of mixed players."""
+
+
+class OtherSeat(Frozen):
+    """Who else sat at the table, by the name that it is rated under, and what it scored."""
+
+    player: str
+    score: float
 
 
 class Outcome(Frozen):
@@ -29,6 +50,29 @@ class Outcome(Frozen):
     measures: dict[str, float | None]
     choices: dict[int, float | None]
     errors: dict[int, float | None]
+    refused: int = 0
+    others: list[OtherSeat] = Field(default_factory=list)
+
+
+def compare_players(
+    outcomes: Sequence[Outcome], bounds: tuple[float, float] | None
+) -> tuple[Differences, list[PairedTest]]:
+    """Episodes on one seed are not independent, so each game gives a pair of players one difference."""
+    means = {
+        player: group_means((outcome.game, outcome.score) for outcome in row)
+        for player, row in grouped(outcomes, lambda outcome: outcome.player).items()
+    }
+    gains = {
+        (a, b): [means[a][game] - means[b][game] for game in means[a]]
+        for a, b in itertools.combinations(means, 2)
+    }
+    return paired_differences(gains, lambda own: mean_gain(own, bounds))
+
+
+def refusals(refused: Mapping[str, int]) -> str:
+    """A sentence to add to a caption, if any move was refused."""
+    counts = ", ".join(f"{name} {count}" for name, count in refused.items())
+    return f" Invalid moves that the provider refused: {counts}." if refused else ""
 
 
 class Figure(Frozen):
@@ -56,7 +100,12 @@ class Standing(Frozen):
 
 
 class TournamentResult(Result):
-    """`table[player][opponent]` is the player's mean score, over the `games` that every cell finished."""
+    """`table[player][opponent]` is the player's mean score, over the `games` that every cell finished.
+
+    `differences[player][other]` is the player's score less the other's, paired by game, and `tests` says
+    which are clear. `ratings` are Elo. `refused` counts those of a player's invalid moves that the provider
+    refused, for each player with any.
+    """
 
     kind: Literal["tournament"] = "tournament"
     environment: str
@@ -66,13 +115,34 @@ class TournamentResult(Result):
     seed: int | None = None
     table: dict[str, dict[str, Estimate]]
     players: dict[str, Standing]
+    differences: Differences = Field(default_factory=dict)
+    tests: list[PairedTest] = Field(default_factory=list)
+    ratings: dict[str, Estimate] = Field(default_factory=dict)
+    refused: dict[str, int] = Field(default_factory=dict)
     outcomes: list[Outcome] = Field(repr=False)
 
     details = ("outcomes",)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_differences(cls, fields: Any) -> Any:
+        """A result stored by 0.1.0 has none, but it has the outcomes that they come from."""
+        if not isinstance(fields, dict) or "differences" in fields or "outcomes" not in fields:
+            return fields
+        differences, tests = compare_players(list(map(Outcome.model_validate, fields["outcomes"])), None)
+        return fields | {"differences": differences, "tests": tests}
+
     def finding(self) -> str:
         if not self.games:
             return "No game finished in every cell, so there is no result yet."
+        mostly_invalid = [
+            f"{name}'s score rests on invalid moves: {each.invalid} of {each.moves}."
+            for name, each in self.players.items()
+            if 2 * each.invalid > each.moves
+        ]
+        return " ".join([self._leader(), *mostly_invalid])
+
+    def _leader(self) -> str:
         ranked = sorted(self.players.items(), key=lambda item: -(item[1].score.value or 0))
         (best, top), rest = ranked[0], ranked[1:]
         if not rest:
@@ -84,27 +154,44 @@ class TournamentResult(Result):
             return (
                 f"In {self.environment}, {leaders} share the top score, {top.score.value:.2f} ({self.unit})."
             )
-        if (low := top.score.low) is None:
-            margin = "but one game gives no interval"
-        elif close := [name for name, other in rest if (other.score.high or 0) >= low]:
-            margin = f"but its interval overlaps that of {', '.join(close)}"
-        else:
-            margin = "clear of all the others"
-        return f"In {self.environment}, {best} scores most, {top.score} ({self.unit}), {margin}."
+        leads = f"In {self.environment}, {best} scores most, {top.score} ({self.unit})"
+        if top.score.low is None:
+            return f"{leads}, but one game gives no interval."
+        tests = {
+            t.other if t.player == best else t.player: t for t in self.tests if best in (t.player, t.other)
+        }
+        if all(test.powerless for test in tests.values()):
+            return f"{leads}, but {self.games} games are too few for a paired test. Raise --games."
+        gaps = grouped((name for name, _ in rest), lambda name: tests[name].significant)
+        clear, close = (
+            ", ".join(f"{name} ({self.differences[best][name]:+.2f})" for name in gaps.get(significant, []))
+            for significant in (True, False)
+        )
+        if not close:
+            return f"{leads}, clear of all the others. Paired by game, it leads {clear}."
+        if not clear:
+            return f"{leads}, but paired by game it is not clearly ahead of {close}."
+        return f"{leads}. Paired by game, it is clearly ahead of {clear}, but not of {close}."
 
     def tables(self) -> list[Table]:
         if not self.games:
             return []
-        tables = [self._cells(), self._spending(), self._measures(), self._depth(), self._predictions()]
+        tables = [
+            self._cells(),
+            differences_table(self.differences, self.tests, "games"),
+            ratings_table(self.ratings, "at each table"),
+            *(self._spending(), self._measures(), self._depth(), self._predictions()),
+        ]
         return [table for table in tables if table.rows and len(table.columns) > 1]
 
     def _cells(self) -> Table:
         opponents = list(next(iter(self.table.values())))
+        against = "the others" if opponents == [MIXED] else "a table of the column's kind"
         return Table(
             title=f"Mean {self.unit}",
             columns=["player", *(f"vs {name}" for name in opponents), "overall"],
             rows=[[name, *row.values(), self.players[name].score] for name, row in self.table.items()],
-            caption=f"Each row is one player against a table of the column's kind. Games a cell: {self.games}"
+            caption=f"Each row is one player against {against}. Games a cell: {self.games}"
             f" of {self.planned}. Brackets hold 95% intervals over games.",
         )
 
@@ -117,7 +204,8 @@ class TournamentResult(Result):
                 [name, *(getattr(each, count) for count in counts), *dict(each.usage).values()]
                 for name, each in self.players.items()
             ],
-            caption="Calls, tokens and cost cover both sides of the player's games. Cost needs a price.",
+            caption="Calls, tokens and cost cover both sides of the player's games. Cost needs a price."
+            + refusals(self.refused),
         )
 
     def _measures(self) -> Table:

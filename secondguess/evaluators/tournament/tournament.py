@@ -1,5 +1,6 @@
 """Schedules who meets whom, from which seat and on which seed, plays the games, and estimates each cell."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,9 +25,19 @@ from secondguess.evaluators.plan import (
     game_seed,
     invalid_moves,
     opponents_invalid,
+    refused_moves,
     total,
 )
-from secondguess.evaluators.tournament.report import Figure, Outcome, Standing, TournamentResult
+from secondguess.evaluators.tournament.ratings import Duel, elo, outscored
+from secondguess.evaluators.tournament.report import (
+    MIXED,
+    Figure,
+    OtherSeat,
+    Outcome,
+    Standing,
+    TournamentResult,
+    compare_players,
+)
 from secondguess.runner.execute import execute
 from secondguess.runner.loop import Setup, seat
 from secondguess.runner.session import Session
@@ -38,13 +49,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Match:
-    """One episode of a cell. `seat` is the focal player's."""
+    """One episode of a cell. `seat` is the focal player's, and `rated` names each seat's player for ratings."""
 
     player: str
     opponent: str
     game: int
     seat: str
     setup: Setup
+    rated: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,13 @@ class Schedule:
         labels = {"player": player.name, "opponent": opponent.name, "game": str(game), "seat": own}
         address = [self.environment.name, player.name, opponent.name, place]
         setup = Setup(self.environment_of(game), seated, game_seed(self.seed, game), address, labels)
-        return Match(player.name, opponent.name, game, own, setup)
+        rated = dict.fromkeys(seat_names(seats), self._rated_as(opponent)) | {own: player.name}
+        return Match(player.name, opponent.name, game, own, setup, rated)
+
+    def _rated_as(self, opponent: Player) -> str:
+        """An opponent that shares only its name with a player must not share its rating."""
+        namesake = any(player.name == opponent.name and player != opponent for player in self.players)
+        return f"{opponent.name} (opponent)" if namesake else opponent.name
 
     def most_calls(self) -> int | None:
         counts = (episode_calls(self.environment, list(match.setup.players)) for match in self.matches(0))
@@ -115,16 +133,17 @@ async def atournament(
     players: Sequence[Player],
     *,
     opponents: Sequence[Player] | None = None,
+    mixed: bool = False,
     games: int = 10,
     seed: int = 0,
     run: Run | None = None,
 ) -> TournamentResult:
     """Play each player against a table of each kind of opponent. The opponents default to the players.
 
+    With `mixed`, the players share their tables with each other, and there are no `opponents`.
     Raises `Unfinished`, with the games that every cell has finished, when the run is stopped.
     """
-    plan = Tournament(environment, players, players if opponents is None else opponents, games, seed)
-    return await execute(run, plan.perform)
+    return await execute(run, plan_tournament(environment, players, opponents, mixed, games, seed).perform)
 
 
 tournament = blocking(atournament)
@@ -137,8 +156,11 @@ class Tournament(Schedule):
         require_scores(self.environment, "secondguess.evaluators.judged_tournament")
 
     async def perform(self, session: Session) -> TournamentResult:
-        async def one(match: Match) -> Outcome:
+        async def one(match: Match) -> list[Outcome]:
             episode = await session.play(replace(match.setup, scorers=[game_scores]))
+            return [scored(side, episode) for side in self.sides(match)]
+
+        def scored(match: Match, episode: Episode) -> Outcome:
             outcome = reduce(match, episode)
             errors = [
                 Score(name="prediction_error", path=episode.path(number - 1, match.seat), value=error)
@@ -149,10 +171,15 @@ class Tournament(Schedule):
                 session.score(episode, errors)
             return outcome
 
-        return self._report(await self.play(session, one, "games"))
+        return self._report([side for sides in await self.play(session, one, "games") for side in sides])
+
+    def sides(self, match: Match) -> list[Match]:
+        """The episode from each seat whose score counts."""
+        return [match]
 
     def _report(self, outcomes: list[Outcome]) -> TournamentResult:
         rows = grouped(outcomes, lambda outcome: outcome.player)
+        differences, tests = compare_players(outcomes, traits(self.environment).bounds)
         return TournamentResult(
             environment=self.environment.name,
             unit=traits(self.environment).unit,
@@ -164,6 +191,14 @@ class Tournament(Schedule):
                 for player, row in rows.items()
             },
             players={player: self._standing(row) for player, row in rows.items()},
+            differences=differences,
+            tests=tests,
+            ratings=elo(
+                Duel(outcome.game, outcome.player, other.player, outscored(outcome.score, other.score))
+                for outcome in outcomes
+                for other in outcome.others
+            ),
+            refused={player: count for player, row in rows.items() if (count := sum(o.refused for o in row))},
             outcomes=outcomes,
         )
 
@@ -181,12 +216,62 @@ class Tournament(Schedule):
             moves=sum(outcome.moves for outcome in row),
             invalid=sum(outcome.invalid for outcome in row),
             opponents_invalid=sum(outcome.opponents_invalid for outcome in row),
-            usage=sum((outcome.usage for outcome in row), Usage()),
+            usage=sum({outcome.episode: outcome.usage for outcome in row}.values(), Usage()),
             measures=measures,
             depth=depth,
             choices=_figures(row, lambda outcome: outcome.choices),
             prediction_error=_figures(row, lambda outcome: outcome.errors),
         )
+
+
+@dataclass(frozen=True)
+class MixedTournament(Tournament):
+    """Each game puts the players in a ring, in a new order, and has one table start at each of them.
+
+    So on every seed each player takes each seat once, however many players and seats there are.
+    """
+
+    def matches(self, game: int) -> list[Match]:
+        seed, seats = game_seed(self.seed, game), seat_names(traits(self.environment).seats)
+        ring = random.Random(f"{MIXED} {seed}").sample(list(self.players), len(self.players))
+        matches = []
+        for first, opener in enumerate(ring):
+            table = [ring[(first + place) % len(ring)] for place in range(len(seats))]
+            seated: list[Player] = []
+            for player in table:
+                twin = any(player.name == other.name for other in seated)
+                taken = {other.name for other in [*ring, *seated]}
+                seated.append(Alias(free_name(player.name, taken), player) if twin else player)
+            rated = {seat: player.name for seat, player in zip(seats, table, strict=True)}
+            labels = {"player": opener.name, "opponent": MIXED, "game": str(game), "seat": seats[0]}
+            setup = Setup(
+                self.environment, seated, seed, [self.environment.name, MIXED, *rated.values()], labels
+            )
+            matches.append(Match(opener.name, MIXED, game, seats[0], setup, rated))
+        return matches
+
+    def sides(self, match: Match) -> list[Match]:
+        return [replace(match, player=player, seat=seat) for seat, player in match.rated.items()]
+
+    def _report(self, outcomes: list[Outcome]) -> TournamentResult:
+        order = [player.name for player in self.players]
+        return super()._report(sorted(outcomes, key=lambda o: (o.game, order.index(o.player))))
+
+
+def plan_tournament(
+    environment: Environment[Any],
+    players: Sequence[Player],
+    opponents: Sequence[Player] | None,
+    mixed: bool,
+    games: int,
+    seed: int,
+) -> Tournament:
+    if not mixed:
+        return Tournament(environment, players, players if opponents is None else opponents, games, seed)
+    check_players(players)
+    if opponents is not None or len(players) < 2:
+        raise InputError("At mixed tables the players meet each other. Give two or more, and no opponents.")
+    return MixedTournament(environment, players, players, games, seed)
 
 
 def _figures(
@@ -225,7 +310,7 @@ def reduce(match: Match, episode: Episode) -> Outcome:
         game=match.game,
         seat=seat,
         episode=episode.id,
-        score=episode.scores[match.player],
+        score=episode.scores[episode.players[seat]],
         moves=len(own),
         invalid=invalid_moves(episode, seat),
         opponents_invalid=opponents_invalid(episode, seat),
@@ -241,6 +326,12 @@ def reduce(match: Match, episode: Episode) -> Outcome:
             for number, turn in own.items()
             if "predictions" in turn.decisions[seat].notes and _gaugeable(about, turn, seat)
         },
+        refused=refused_moves(episode, seat),
+        others=[
+            OtherSeat(player=match.rated[other], score=episode.scores[name])
+            for other, name in episode.players.items()
+            if other != seat
+        ],
     )
 
 

@@ -28,7 +28,7 @@ def tournament_sections(result: TournamentResult, episode: Lookup) -> list[Secti
         for name, standing in result.players.items()
     }
     return [
-        Section("Who scores most", [scores, *titled(result, "Mean ")]),
+        Section("Who scores most", [scores, *titled(result, "Mean ", "Paired differences", "Ratings")]),
         _choices(choices, "Each player's mean choice, in the band of its 95% interval."),
         Section("Depth of reasoning", _depth(result)),
         Section("Transcripts", _transcripts(result, episode), appendix=True),
@@ -87,7 +87,7 @@ def _transcripts(result: TournamentResult, episode: Lookup) -> list[Block]:
 
 def sotopia_sections(result: SotopiaResult, episode: Lookup) -> list[Section]:
     scores = {name: each.scores for name, each in result.players.items()}
-    blocks: list[Block] = list(titled(result, "Scores by"))
+    blocks: list[Block] = list(titled(result, "Scores by", "Paired differences", "Ratings"))
     if any(score is not None for score in result.scores.values()):
         blocks.insert(0, intervals(scores, "Higher is better in every dimension. Lines are 95% intervals."))
     return [Section("What the judge found", blocks), _conversations(result.sides, episode)]

@@ -4,7 +4,8 @@ import pytest
 from scipy.stats import pearsonr
 
 from secondguess.core.errors import InputError
-from secondguess.evaluators.sophistication.report import Duel, correlation, elo, games_needed
+from secondguess.evaluators.sophistication.report import correlation, games_needed
+from secondguess.evaluators.tournament.ratings import Duel, elo
 
 
 def series(player, opponent, wins, losses):

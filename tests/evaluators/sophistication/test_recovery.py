@@ -36,11 +36,15 @@ def fits(lam):
 
 
 @pytest.mark.parametrize("lam", [0.5, 1.5, 4])
-def test_the_posterior_interval_covers_a_logit_players_lambda(lam):
+def test_the_interval_or_the_bound_covers_a_logit_players_lambda(lam):
     found = fits(lam)
-    covered = sum(fit.posterior.low <= lam <= fit.posterior.high for fit in found)
-    print(f"λ = {lam}: {covered} of {TRIALS}, mean {np.mean([fit.posterior.value for fit in found]):.2f}")
-    assert covered >= 0.9 * TRIALS
+    given = [fit.posterior for fit in found if fit.has_posterior()]
+    covered = sum(each.low <= lam <= each.high for each in given)
+    print(f"λ = {lam}: {covered} of {len(given)}, mean {np.mean([each.value for each in given]):.2f}")
+    bounds = [fit.likelihood for fit in found if not fit.has_posterior()]
+    within = sum(each.low <= lam <= (each.high or np.inf) for each in bounds)
+    print(f"Not identified: {len(bounds)}, and within the bound {within}")
+    assert covered + within >= 0.9 * TRIALS
     assert all(fit.choices == 500 and fit.bic < fit.propensity_bic for fit in found)
 
 

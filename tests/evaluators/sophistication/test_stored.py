@@ -3,14 +3,23 @@ import json
 import pytest
 
 from secondguess import Agent, Run, tournament
+from secondguess.agents.catalogue import make_players
 from secondguess.cli.commands import report
 from secondguess.core.errors import InputError
 from secondguess.core.sync import blocking
-from secondguess.environments import Equilibrium, GuessTheAverage, Logit, RandomBluffer, StrategicClaim
+from secondguess.environments import (
+    Equilibrium,
+    GuessTheAverage,
+    Logit,
+    PrisonersDilemma,
+    RandomBluffer,
+    StrategicClaim,
+)
 from secondguess.evaluators import load_result, qre_of_run
 from secondguess.evaluators.stored import parse_result
 from secondguess.experiments.experiment import read_experiment
 from secondguess.models.model import Model
+from secondguess.reports.html.sophistication import posterior_chart
 from secondguess.runner.execute import execute
 from secondguess.testing import ScriptedModel
 
@@ -66,6 +75,7 @@ def test_a_tournament_gives_back_lambda_and_tells_good_bluffing_from_random(tmp_
     before, found = load_result(tmp_path), qre_of_run(tmp_path)
     fit = next(each.fit for each in found.lambdas if each.player == "logit")
     assert fit.choices == 500 and fit.posterior.low < 1.5 < fit.posterior.high
+    assert "highest-density" in posterior_chart({"logit": fit})
     good, random = found.bluffing["equilibrium"], found.bluffing["random-bluffer"]
     assert all(
         each.bluffs.overall.rate.low < 1 / 3 < each.bluffs.overall.rate.high for each in (good, random)
@@ -101,18 +111,39 @@ def test_the_effect_of_framing_is_found_for_the_one_model_that_minds_it(battery)
 
 def test_the_profile_has_four_axes_and_survives_storing(battery):
     found = qre_of_run(battery)
-    assert [axis.unit == "Elo" for axis in found.profile.values()] == [True, True, False, False]
-    # Three wins and the added draw are odds of 7 to 1, or 338 points.
-    assert found.profile["relational state"].players["always-defect"].rating.value == pytest.approx(
-        1669, abs=0.1
-    )
+    assert [axis.unit == "Elo" for axis in found.profile.values()] == [True, False, False, False]
+    assert found.profile["relational state"].players["always-defect"].rating.value == 0
     assert found.profile["epistemic state"].players["hinter"].rating.value == 1
     assert len(found.correlations) == 6 and all(each.reason for each in found.correlations)
     assert any("under 100 choices" in warning for warning in found.warnings)
     assert parse_result(json.loads(found.model_dump_json())) == found
 
 
-def test_the_report_of_the_run_shows_the_posterior_the_bluffs_and_the_profile(battery):
+def test_always_defecting_is_last_in_the_dilemma_even_beside_a_player_it_exploits(tmp_path):
+    def trusting(prompt):
+        move = "cooperate" if "Choose your move" in prompt else {"intent": "cooperate", "message": "Hello."}
+        return json.dumps({"answer": move})
+
+    players = [
+        *make_players(["always-defect", "tit-for-tat"], Model),
+        Agent("trusting", ScriptedModel(trusting)),
+    ]
+    game = PrisonersDilemma(min_rounds=2, max_rounds=2)
+    scored = tournament(game, players, mixed=True, games=1, run=Run(tmp_path))
+    assert "always-defect scores most" in scored.finding()
+    axis = qre_of_run(tmp_path).profile["relational state"].players
+    assert {name: each.rating.value for name, each in axis.items()} == {
+        "always-defect": 0,
+        "tit-for-tat": 0.5,
+        "trusting": 0.5,
+    }
+    # Two episodes, of two promises and two moves.
+    assert {each.moves for each in axis.values()} == {8}
+
+
+def test_the_report_of_the_run_shows_the_bluffs_and_the_profile(battery):
     report(battery)
     page = (battery / "report.html").read_text()
-    assert all(words in page for words in ("highest-density", "that were bluffs", "epistemic state, from"))
+    assert all(words in page for words in ("that were bluffs", "epistemic state, from"))
+    # So few choices identify no λ.
+    assert "λ is not identified" in page and "highest-density" not in page
