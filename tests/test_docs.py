@@ -139,6 +139,8 @@ def test_the_example_experiments_have_a_part_for_each_crossing_of_their_axes():
     parts = {
         "battery": 12,
         "battery-small": 6,
+        "k-level-depth": 4,
+        "k-level-sotopia": 1,
         "k-level-tables": 3,
         "laundering": 24,
         "weak-against-strong": 3,
