@@ -104,6 +104,7 @@ def by_player(payoffs: Arrays, counts: Arrays, layout: object) -> tuple[list[Flo
     The `layout` "pairs" is a textbook's one matrix, with both players' payoffs in each cell. With no layout
     the sizes decide, which they cannot in a 2x2 game.
     """
+    layout = layout.strip().lower() if isinstance(layout, str) else layout
     if layout is not None and layout not in _LAYOUTS:
         raise unknown("layout", shorten(str(layout), 40), _LAYOUTS)
     shape = _shape(payoffs)

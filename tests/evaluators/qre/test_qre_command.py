@@ -58,7 +58,7 @@ def test_a_flat_likelihood_keeps_its_keys_and_shows_no_lambda(command, game, tmp
 def test_a_matrix_of_pairs_is_the_same_game_as_a_matrix_for_each_player(command, game, shape):
     tables = np.random.default_rng(0).integers(9, size=(2, *shape))
     given = {"counts": [list(range(10, 10 * size + 1, 10)) for size in shape]}
-    named = [{"layout": name} if shape == (2, 2) else {} for name in ("players", "pairs")]
+    named = [{"layout": name} if shape == (2, 2) else {} for name in ("players", " Pairs")]
     found = [
         json.loads(command("qre", game(payoffs=payoffs.tolist(), **given, **layout), "--json")[1])
         for payoffs, layout in zip([tables, np.stack(tables, -1)], named, strict=True)
