@@ -22,4 +22,4 @@ def test_a_moved_module_is_where_the_mapping_says(old, new):
 def test_a_tool_result_that_names_a_class_by_its_released_path_comes_back_as_that_class():
     fields = {"dict": [[{"plain": "name"}, {"plain": "kind"}], [{"plain": "path"}, {"plain": "0"}]]}
     stored = {"returned": [{"class": ["secondguess.traces.records", "Score"], "fields": fields}]}
-    assert outcomes.replay({"additional_kwargs": stored}, None) == records.Score(name="kind", path="0")
+    assert outcomes.replay({"additional_kwargs": stored}, None, []) == records.Score(name="kind", path="0")
