@@ -1,4 +1,5 @@
 from .agents.agent import Agent as Agent
+from .agents.conversation import Conversation as Conversation
 from .agents.team import Team as Team
 from .core.check import Check as Check
 from .core.decision import Decision as Decision
@@ -80,5 +81,6 @@ from .runner.session import Session as Session
 from .runtime.player import Player as Player
 from .runtime.run import Run as Run
 from .runtime.scope import Scope as Scope
+from .runtime.streaming import ChatEvent as ChatEvent
 from .training.entry import train_proposer as train_proposer
 from .training.report import TrainingReport as TrainingReport

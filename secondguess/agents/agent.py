@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
+from langgraph.config import get_stream_writer
+from langgraph.graph.message import push_message
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from secondguess.core.actions import ActionSpace
+from secondguess.agents.dialogue import Action, Listener, Others, answer_text, decide_once, observe_messages, recorded
+from secondguess.models.messages import restore
+from secondguess.runtime.streaming import ChatEvent
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, Unreadable, shorten
 from secondguess.core.observation import Observation
@@ -34,12 +40,9 @@ from secondguess.runtime.skills import has_more, reading_notes
 from secondguess.runtime.tool_loop import ROUNDS
 from secondguess.runtime.tools import Tool, as_tools
 
-Action = ActionSpace | type[BaseModel]
-Others = Sequence[str] | Mapping[str, Action]
 Update = Callable[[Decision], Mapping[str, Any]]
 
 _DIRECT = Direct()
-_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 @dataclass(frozen=True, init=False)
@@ -118,16 +121,8 @@ class Agent:
         """The async twin of `decide`."""
         if not isinstance(observation, Observation):
             raise InputError(f"{self.name} decides on an Observation. Make one with Observation.of(text).")
-        memory = _copy({} if memory is None else memory, self.name)
-        draw = secrets.token_hex(8) if seed is None else seed
-        # With no turn to count, what is seen tells decisions apart. Else one seed would freeze a tool's result.
-        moment = fingerprint(
-            observation.text(), observation.public.moves, observation.action.schema(), memory
-        )
-        async with resources_of(run).open() as gateway:
-            scope = Scope(gateway, Ledger(), ()).at(draw, "decide", self.name, moment)
-            decision, memory = await take_turn(self, observation, memory, scope)
-        return decision, _copy(memory, self.name)
+        decision, memory, _ = await decide_once(self, observation, memory, run, seed)
+        return decision, memory
 
     def decide(
         self,
@@ -156,29 +151,43 @@ class Agent:
         memory: str | None = None,
         run: Run | None = None,
         seed: int | None = None,
+        tool_messages: bool = False,
+        stream_steps: bool = False,
     ) -> Runnable[Any, Any]:
         """A node for your own LangGraph, under `invoke` or `ainvoke`.
 
-        It reads the state's `messages` and adds its answer as an `AIMessage` with its name. The `others` are
+        It reads the state's `messages`, with their roles, and adds its answer as an `AIMessage` with its name. The `others` are
         by default those who have spoken. For another state, `observe(state)` gives the situation or a whole
         observation, and `update(decision)` the update. `memory` names the state key that keeps its memory.
         An invalid decision raises `Unreadable`, unless `on_invalid(decision)` gives an update for it.
+        With `tool_messages`, its own tool calls and results go into the state too. The graph's `messages` stream
+        gets the answer as it is written, and with `stream_steps` its `custom` stream gets every `ChatEvent`.
         """
 
-        def view(situation: str, speakers: Sequence[str] = ()) -> Observation:
-            present = speakers if others is None else others
+        def view(situation: str) -> Observation:
+            present = () if others is None else others
             return Observation.of(situation, action=action, others=present, private=private, player=self.name)
 
-        def say(decision: Decision) -> dict[str, Any]:
-            # The value alone: the rest of the reply is reasoning, which may quote what is private.
-            said = decision.value if isinstance(decision.value, str) else as_json(decision.value)
-            return {"messages": [AIMessage(said, name=self.name)]}
+        def heard(state: Any) -> Observation:
+            if not (messages := recorded(_field(state, "messages") or [])):
+                raise InputError(f"{self.name} found no 'messages' in the state. For another state, pass observe=.")
+            return observe_messages(messages, self.name, action, others, private)
 
         async def step(state: Any) -> dict[str, Any]:
-            kept = _field(state, memory) if memory else None
-            seen = observe(state) if observe else view(*_conversation(state, self.name))
+            kept, ids = _field(state, memory) if memory else None, [str(uuid4())]
+            seen = (observe or heard)(state)
             seen = view(seen) if isinstance(seen, str) else seen
-            decision, kept = await self.adecide(seen, kept, run=run, seed=seed)
+            if not isinstance(seen, Observation):
+                raise InputError(f"`observe` gives text or an Observation, not {type(seen).__name__}.")
+            listener = _graph_listener(self.name, ids, update is None, stream_steps)
+            decision, kept, tools = await decide_once(self, seen, kept, run, seed, listener)
+
+            def say(decision: Decision) -> dict[str, Any]:
+                # What a model writes beside a tool call is reasoning.
+                used = [each | {"content": ""} if each.get("tool_calls") else each for each in tools]
+                answer = AIMessage(answer_text(decision), name=self.name, id=ids[-1])
+                return {"messages": [*restore(used if tool_messages else []), answer]}
+
             write = (update or say) if decision.valid else on_invalid
             if write is None:
                 raise Unreadable(
@@ -193,28 +202,24 @@ class Agent:
         return RunnableLambda(lambda state: wait(step(state)), step, name=self.name)
 
 
-def _copy(memory: Memory, name: str) -> Memory:
-    if not isinstance(memory, dict):
-        raise InputError(f"The memory of {name} is a dict, not {type(memory).__name__}.")
-    try:
-        return dict(to_jsonable_python(memory))
-    except PydanticSerializationError as error:
-        raise InputError(f"The memory of {name} must be JSON: {error}") from None
+def _graph_listener(name: str, message_id: list[str], tokens: bool, steps: bool) -> Listener | None:
+    """Writes to the streams of the graph that is running this node. `message_id` ends with the answer's id."""
+    if not (config := var_child_runnable_config.get()) or "__pregel_runtime" not in config.get("configurable", {}):
+        return None
+    handlers = getattr(config.get("callbacks"), "handlers", ())
+    tokens = tokens and any("StreamMessagesHandler" in type(handler).__name__ for handler in handlers)
+    # The events come from inside a strategy's own graph, and belong to the caller's node.
+    node, write = copy_context(), get_stream_writer()
 
+    def listen(event: ChatEvent) -> None:
+        if steps:
+            node.run(write, event)
+        if event.kind == "retract":
+            message_id.append(str(uuid4()))
+        elif event.kind == "answer" and tokens:
+            node.run(push_message, AIMessageChunk(event.text, name=name, id=message_id[-1]), state_key=None)
 
-def _conversation(state: Any, name: str) -> tuple[str, list[str]]:
-    """The state's messages as text, and who has spoken besides `name`."""
-    messages = convert_to_messages(_field(state, "messages") or [])
-    if not messages:
-        raise InputError(f"{name} found no 'messages' in the state. For another state, pass observe=.")
-    # Later lines are indented, so that no message can pass for another speaker's.
-    lines = [f"{_speaker(m)}: " + "\n  ".join(m.text.splitlines()) for m in messages if m.text]
-    speakers = dict.fromkeys(_speaker(m) for m in messages if m.type in _SPEAKERS)
-    return "\n".join(lines), [speaker for speaker in speakers if speaker != name]
-
-
-def _speaker(message: BaseMessage) -> str:
-    return message.name or _SPEAKERS.get(message.type, message.type)
+    return listen if tokens or steps else None
 
 
 def _field(state: Any, name: str) -> Any:

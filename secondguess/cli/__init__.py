@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from secondguess.cli.chat import chat
 from secondguess.cli.commands import export, listing, report, run, score, show, train
 from secondguess.cli.evaluators import command_of
 from secondguess.core import registry
@@ -17,6 +18,7 @@ from secondguess.core.plain import plain
 from secondguess.evaluators.evaluator import find_evaluator
 
 COMMANDS: dict[str, Callable[..., None]] = {
+    "chat": chat,
     "run": run,
     "score": score,
     "show": show,

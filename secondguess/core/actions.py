@@ -183,6 +183,25 @@ class FreeText(Text):
 
 
 @dataclass(frozen=True)
+class EnclosedText(FreeText):
+    """Free text that is asked for as a JSON string, so that the rest of the reply is no part of the value."""
+
+    inner: ActionSpace
+
+    def describe(self) -> str:
+        return "a string with your whole message, which is all of your reply that is passed on"
+
+    def schema(self) -> Schema:  # type: ignore[override]
+        return {"type": "string", "minLength": 1}
+
+    def read(self, value: JsonValue) -> Any:
+        return self.inner.read(_as_text(value))
+
+    def same(self, a: Any, b: Any) -> bool:
+        return self.inner.same(a, b)
+
+
+@dataclass(frozen=True)
 class Structured(ActionSpace):
     """An instance of a pydantic model."""
 

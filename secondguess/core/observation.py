@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from secondguess.core.actions import ActionSpace, FreeText, Structured
 from secondguess.core.errors import InputError, unknown
-from secondguess.core.values import Frozen
+from secondguess.core.values import Frozen, as_json
+
+SUPPOSE = "Suppose that {player} then plays {move}, and that play goes on."
+ANSWER_IT = "Give your next move after that. Use no more of what is supposed than the rules would let you see."
 
 
 class ChatMessage(Frozen):
@@ -19,6 +22,15 @@ class ChatMessage(Frozen):
 
     role: Literal["system", "user", "assistant"]
     content: str
+
+
+class RecordedMessage(ChatMessage):
+    """A message as a call records it: also a tool's call or result, or content in blocks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: str  # type: ignore[assignment]
+    content: Any
 
 
 def transcript(conversation: Sequence[ChatMessage], prompt: str) -> str:
@@ -60,7 +72,10 @@ class Private:
 class Observation:
     """One player's view. `notes` are what its own strategy or team has added.
 
-    With a `window`, the text holds only that many of the latest lines of history.
+    With a `window`, the text holds only that many of the latest lines of history. With `turn_taking`, this
+    player alone moves now, and `lookahead`, if the environment gives one, does the work of `after`.
+    In a conversation, `message` is the one to answer. It takes the place of the public part in the text, since
+    the model is sent the earlier messages with their roles.
     """
 
     player: str
@@ -69,6 +84,11 @@ class Observation:
     action: ActionSpace
     notes: tuple[str, ...] = ()
     window: int | None = None
+    turn_taking: bool = False
+    lookahead: Callable[[Observation, Any], Observation | None] | None = field(
+        default=None, compare=False, repr=False
+    )
+    message: str | None = None
 
     @classmethod
     def of(
@@ -80,17 +100,20 @@ class Observation:
         private: str = "",
         player: str = "Player 1",
         moves: Sequence[Mapping[str, Any]] = (),
+        turn_taking: bool = False,
     ) -> Observation:
         """An observation with no environment behind it.
 
         Without `action` the answer is free text. The `others` have the same action, unless a mapping gives
-        each its own. `moves` lists the turns so far, for strategies that learn from them.
+        each its own. `moves` lists the turns so far, for strategies that learn from them. With
+        `turn_taking`, the others answer this move, and do not move at the same time.
         """
         if isinstance(others, str) or player in others:
             raise InputError(f"`others` must be a list of names without {player!r}, not {others!r}.")
         own = _space(action)
         theirs = {name: _space(others[name]) if isinstance(others, Mapping) else own for name in others}
-        return cls(player, Public(situation, {player: own, **theirs}, moves=moves), Private(private), own)
+        public = Public(situation, {player: own, **theirs}, moves=moves)
+        return cls(player, public, Private(private), own, turn_taking=turn_taking)
 
     @property
     def others(self) -> list[str]:
@@ -102,7 +125,23 @@ class Observation:
         if other not in self.public.actions:
             raise unknown("player", other, self.public.actions)
         action = self.public.actions[other]
-        return Observation(other, self.public, private or Private(), action, window=self.window)
+        # A conversation holds this player's own system messages and tool results.
+        public = replace(self.public, conversation=()) if self.public.conversation else self.public
+        return Observation(other, public, private or Private(), action, window=self.window)
+
+    def after(self, move: Any) -> Observation | None:
+        """The public view of the player who would answer `move`, or None if no other player would."""
+        return self.lookahead(self, move) if self.lookahead else self.supposing(move)
+
+    def supposing(self, move: Any) -> Observation | None:
+        """The next seat's view, with the move supposed in words, for where its outcome cannot be worked out."""
+        if not self.others:
+            return None
+        seats = list(self.public.actions)
+        view = self.imagine(seats[(seats.index(self.player) + 1) % len(seats)])
+        supposed = SUPPOSE.format(player=self.player, move=as_json(move))
+        public = replace(view.public, situation=f"{view.public.situation}\n\n{supposed}".strip())
+        return replace(view, public=public, notes=(ANSWER_IT,), turn_taking=True)
 
     def noting(self, note: str) -> Observation:
         """A copy that ends with one more paragraph."""
@@ -113,8 +152,9 @@ class Observation:
         public = self.public
         identity = f"You are {self.player}." if self.others or public.history else ""
         history = public.history[-self.window :] if self.window else public.history
-        parts = [public.rules, "\n".join(history), public.situation, identity, self.private.text]
-        return "\n\n".join(part for part in (*parts, *self.notes) if part)
+        parts = [public.rules, "\n".join(history), public.situation, identity]
+        parts = parts if self.message is None else [self.message]
+        return "\n\n".join(part for part in (*parts, self.private.text, *self.notes) if part)
 
 
 def _space(action: ActionSpace | type[BaseModel] | None) -> ActionSpace:

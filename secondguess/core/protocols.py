@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -19,6 +20,10 @@ class Environment(Protocol[S]):
 
     An environment sees seats, such as "Player 1", and never the players' names, which would tell a model
     what strategy it faces.
+
+    A turn-taking game may have two more methods, for players who look ahead. `foresee(state, move)` is the state
+    after the move, or None where its public part does not follow from what is public now. `is_answered(state,
+    move)` is False where no other player could react to the move, as when it is secret.
     """
 
     @property
@@ -49,7 +54,40 @@ def observe(environment: Environment[Any], state: BaseModel, player: str) -> Obs
         environment.public(state),
         environment.private(state, player),
         environment.action(state, player),
+        turn_taking=len(environment.movers(state)) == 1,
+        lookahead=partial(_after, environment, state),
     )
+
+
+def _after(environment: Any, state: BaseModel, seen: Observation, move: Any) -> Observation | None:
+    if hasattr(environment, "is_answered") and not environment.is_answered(state, move):
+        return None
+    after = environment.foresee(state, move) if hasattr(environment, "foresee") else None
+    if after is None:
+        return seen.supposing(move)
+    movers = environment.movers(after)
+    if not (others := [seat for seat in movers if seat != seen.player]):
+        return None
+    public = environment.public(after)
+    return Observation(
+        others[0],
+        public,
+        Private(),
+        public.actions[others[0]],
+        window=seen.window,
+        turn_taking=len(movers) == 1,
+        lookahead=partial(_after, environment, after),
+    )
+
+
+class TurnTaking(int):
+    """A number of players who take turns. `calls(TurnTaking(2))` counts a strategy's calls in such a game."""
+
+
+def player_count(environment: Environment[Any], players: int) -> int:
+    """The number to give to `calls`."""
+    movers = environment.movers(environment.start(seat_names(players), 0))
+    return TurnTaking(players) if len(movers) == 1 else players
 
 
 def seat_names(count: int) -> list[str]:

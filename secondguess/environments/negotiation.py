@@ -228,6 +228,11 @@ class Negotiation(Game):
             turn = Turn(player=player, **decision.value)
         return state.replace(turns=(*state.turns, turn))
 
+    def foresee(self, state: NegotiationState, move: Any) -> NegotiationState:
+        """As if the hidden limit were the highest."""
+        decisions = dict.fromkeys(self.movers(state), Decision(value=move))
+        return self.step(state.replace(limit=self.max_turns), decisions)
+
     def scores(self, state: NegotiationState) -> Mapping[str, float]:
         leads = {player: state.payoff(player) - state.payoff(state.other(player)) for player in state.players}
         return {player: float(lead > 0) if lead else 0.5 for player, lead in leads.items()}

@@ -2,6 +2,7 @@
 
 from secondguess.core.actions import ActionSpace, Choice, FreeText, Number, Structured, Text
 from secondguess.core.observation import ChatMessage, Inquiry, Planner, Private, Public
+from secondguess.core.protocols import TurnTaking
 
 __all__ = [
     "ActionSpace",
@@ -15,4 +16,5 @@ __all__ = [
     "Public",
     "Structured",
     "Text",
+    "TurnTaking",
 ]

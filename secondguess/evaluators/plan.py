@@ -5,7 +5,7 @@ from typing import Any
 
 from secondguess.agents.catalogue import most_calls
 from secondguess.core.errors import InputError
-from secondguess.core.protocols import Environment
+from secondguess.core.protocols import Environment, player_count
 from secondguess.core.records import Episode
 from secondguess.core.scorer import Scores
 from secondguess.environments.game import traits
@@ -21,7 +21,8 @@ def total(counts: Iterable[int | None], times: int | None = 1) -> int | None:
 
 
 def episode_calls(environment: Environment[Any], players: list[Player]) -> int | None:
-    return total((most_calls(player, len(players)) for player in players), traits(environment).most_moves)
+    count = player_count(environment, len(players))
+    return total((most_calls(player, count) for player in players), traits(environment).most_moves)
 
 
 def check_players(players: Sequence[Player]) -> None:

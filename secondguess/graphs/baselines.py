@@ -14,6 +14,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, Unreadable, shorten
 from secondguess.core.observation import Observation
 from secondguess.core.values import as_json
+from secondguess.graphs.lookahead import foreseeing
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_step, in_order
 
@@ -21,6 +22,12 @@ from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_
 @dataclass(frozen=True)
 class Direct(Strategy):
     """Ask for the action."""
+
+    streams_answer = True
+
+    def _may_think_aloud(self, observation: Observation) -> bool:
+        # A model that is told of predictions or of teammates' messages talks about them.
+        return bool(observation.notes)
 
     def build(self) -> Graph:
         return in_order(Thought, answer=self._answer)
@@ -40,6 +47,8 @@ THINK = "Think step by step before you answer."
 class ChainOfThought(Strategy):
     """Reason step by step, then act, in one reply."""
 
+    streams_answer = True
+
     def build(self) -> Graph:
         return in_order(Thought, reason=self._reason)
 
@@ -58,7 +67,12 @@ _DIRECT = Direct()
 class Wrapper(Strategy):
     """A strategy that consults a `base`, and keeps the base's memory under "base"."""
 
+    streams_answer = True
+
     base: Strategy | Graph | Compiled = _DIRECT
+
+    def _may_think_aloud(self, observation: Observation) -> bool:
+        return False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "base", Strategy.of(self.base))
@@ -186,6 +200,9 @@ class Drafted(Thought):
 class Refine(Wrapper):
     """Draft with its base, criticise the draft, and revise it. An unreadable revision is an invalid move."""
 
+    def _may_think_aloud(self, observation: Observation) -> bool:
+        return True
+
     def build(self) -> Graph:
         return in_order(Drafted, draft=self._draft, criticise=self._criticise, revise=self._revise)
 
@@ -195,6 +212,7 @@ class Refine(Wrapper):
     async def _draft(self, state: Drafted, mind: Mind) -> dict[str, Any]:
         draft, memory = await self.consult(state["observation"], state["memory"], mind.drafting())
         review = expecting(state["observation"], draft.notes.get("predictions", {}))
+        review = foreseeing(review, draft.notes.get("replies", []), draft.notes.get("guesses", {}))
         if draft.valid and draft.text and draft.text != draft.value:
             review = review.noting(REASONING.format(text=draft.text))
         review = review.noting(DRAFT.format(draft=as_json(draft.value) if draft.valid else "unknown"))
@@ -216,6 +234,8 @@ PREDICT = "First predict each other player's next move. Then choose your best mo
 @dataclass(frozen=True)
 class PredictiveChainOfThought(Strategy):
     """Predict the others and act, in one reply. With nobody to predict, it is chain of thought."""
+
+    streams_answer = True
 
     def build(self) -> Graph:
         return in_order(Thought, predict_and_act=self._predict_and_act)

@@ -17,25 +17,33 @@ from secondguess.core.actions import ActionSpace, Number
 from secondguess.core.decision import Memory
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.observation import Observation, Private
+from secondguess.core.protocols import TurnTaking
+from secondguess.core.sync import together
+from secondguess.graphs import lookahead
 from secondguess.graphs.baselines import Wrapper, expecting
+from secondguess.graphs.lookahead import Reply, foreseeing
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.mindzero.strategy import MindZero
 from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_step
 from secondguess.models.model import Model
 
 MOST_K = 8
+MOST_CANDIDATES = 10
 _MAX_K = 4
 
 
 class Ladder(Thought):
     """`imagined` holds the move of each (level, seat) so far, and `level` is the one being imagined.
 
-    `privates` holds what a belief tracker takes each opponent to know.
+    `privates` holds what a belief tracker takes each opponent to know. In a turn-taking game, `guesses` holds what
+    each one's moves suggest, and `foreseen` has for each level the legal candidate moves with their replies.
     """
 
     level: int
     privates: dict[str, Private]
     imagined: Annotated[dict[tuple[int, str], JsonValue], operator.or_]
+    guesses: dict[str, str]
+    foreseen: dict[int, list[tuple[Any, Reply]]]
 
 
 class Rung(TypedDict):
@@ -52,6 +60,7 @@ class KLevel(Wrapper):
     Imagined players know only what is public. They use the strategy `opponents` and the `opponent_model`,
     by default the base and the agent's model. With `k="auto"`, each opponent is predicted at its likeliest
     level below `max_k`. With `opponents=MindZero()`, its belief fills in what each opponent privately knows.
+    Where players take turns, what is predicted is the reply to each of up to `candidates` moves.
     """
 
     _: KW_ONLY
@@ -59,6 +68,7 @@ class KLevel(Wrapper):
     opponents: Strategy | Graph | Compiled | None = None
     opponent_model: Model | str | BaseChatModel | None = None
     max_k: int = _MAX_K
+    candidates: int = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +78,10 @@ class KLevel(Wrapper):
             raise InputError(f"max_k must be a whole number from 2 to {MOST_K}, not {self.max_k!r}.")
         if self.k != "auto" and self.max_k != _MAX_K:
             raise InputError(f"max_k bounds k=auto, and has no effect on k={self.k}.")
+        if not (type(self.candidates) is int and 1 <= self.candidates <= MOST_CANDIDATES):
+            raise InputError(
+                f"candidates must be a whole number from 1 to {MOST_CANDIDATES}, not {self.candidates!r}."
+            )
         if self.opponents is not None:
             object.__setattr__(self, "opponents", Strategy.of(self.opponents))
         if self.opponent_model is not None:
@@ -78,21 +92,43 @@ class KLevel(Wrapper):
         graph.add_node("next_level", self._next_level)
         graph.add_node("imagine", self._imagine, input_schema=Rung)
         respond = add_step(graph, self._respond, name="respond")
+        infer = add_step(graph, self._infer, name="infer")
+        graph.add_edge(infer, add_step(graph, self._look_ahead, name="look_ahead"))
+        graph.add_edge("look_ahead", add_step(graph, self._choose, name="choose"))
+        first = START
         if isinstance(self.opponents, MindZero):
-            graph.add_edge(START, add_step(graph, self._track, name="track"))
-            graph.add_edge("track", "next_level")
-        else:
-            graph.add_edge(START, "next_level")
+            graph.add_edge(START, first := add_step(graph, self._track, name="track"))
+        graph.add_conditional_edges(
+            first, lambda state: infer if self._takes_turns(state) else "next_level", [infer, "next_level"]
+        )
         graph.add_conditional_edges("next_level", self._fan_out, ["imagine", respond])
         graph.add_edge("imagine", "next_level")
         return graph
 
     def calls(self, players: int) -> int | None:
+        if isinstance(players, TurnTaking) and players > 1 and self._deepest:
+            return self._calls_in_turns(players)
         seats = [str(seat) for seat in range(players)]
         imagined = sum(map(len, self._needed(seats, seats[1:]).values()))
         each = self._theirs.calls(players) if imagined else 0
         tracking = self.opponents.tracking_calls(players) if isinstance(self.opponents, MindZero) else 0
         return None if each is None else self.base_calls(players, plus=imagined * each + tracking)
+
+    def _calls_in_turns(self, players: int) -> int | None:
+        if (each := self._theirs.calls(players)) is None:
+            return None
+        reply = {1: each}
+        for level in range(2, self._deepest + 1):
+            reply[level] = 1 + self.candidates * reply[level - 1] + each
+        tracker = self.opponents if isinstance(self.opponents, MindZero) else None
+        guessing = tracker.tracking_calls(players) if tracker else players - 1
+        replies = self.candidates * sum(reply[level] for level in self._levels)
+        return self.base_calls(players, plus=guessing + 1 + replies)
+
+    @property
+    def _levels(self) -> range:
+        """Those at which the replies to this player's own candidates are predicted."""
+        return range(1 if self.k == "auto" else self._deepest, self._deepest + 1)
 
     @property
     def _deepest(self) -> int:
@@ -104,6 +140,10 @@ class KLevel(Wrapper):
         if isinstance(self.opponents, MindZero):
             return Strategy.of(self.opponents.base)
         return Strategy.of(self.base if self.opponents is None else self.opponents)
+
+    @property
+    def _their_model(self) -> Model | None:
+        return None if self.opponent_model is None else Model.of(self.opponent_model)
 
     def _needed(self, seats: Sequence[str], others: Sequence[str]) -> dict[int, list[str]]:
         """Who is imagined at each level: all whom someone a level up must predict."""
@@ -123,7 +163,7 @@ class KLevel(Wrapper):
         if self._deepest < 1:
             return {}
         seen, memory = state["observation"], state["memory"]
-        theirs = mind if self.opponent_model is None else replace(mind, model=Model.of(self.opponent_model))
+        theirs = replace(mind, model=self._their_model or mind.model)
         privates, tracked = await self.opponents.track(seen, memory.get("tracker", {}), theirs)
         return {"privates": privates, "memory": {**memory, "tracker": tracked}}
 
@@ -141,8 +181,7 @@ class KLevel(Wrapper):
 
     async def _imagine(self, state: Rung, runtime: Runtime[Mind]) -> dict[str, Any]:
         level, seat = state["level"], state["view"].player
-        model = None if self.opponent_model is None else Model.of(self.opponent_model)
-        theirs = runtime.context.at("level", level).imagine(seat, model)
+        theirs = runtime.context.at("level", level).imagine(seat, self._their_model)
         with theirs.step("imagine", level=level, imagined=seat) as mind:
             decision, _ = await self._theirs.decide(state["view"], {}, mind)
         return {"imagined": {(level, seat): to_jsonable_python(decision.value) if decision.valid else None}}
@@ -163,6 +202,68 @@ class KLevel(Wrapper):
         if predictions:
             decision = decision.noting(predictions=predictions, levels=levels, depths=depths)
         return {"decision": decision, "memory": memory}
+
+    # In a turn-taking game the others have no move to make now, so their replies are predicted.
+
+    def _takes_turns(self, state: Ladder) -> bool:
+        return bool(state["observation"].turn_taking and state["observation"].others and self._deepest)
+
+    async def _infer(self, state: Ladder, mind: Mind) -> dict[str, Any]:
+        seen = state["observation"]
+        if "privates" in state:
+            return {"guesses": {}}
+        moved = [other for other in seen.others if any(other in turn for turn in seen.public.moves)]
+        found = await together(*(lookahead.infer(seen, o, mind.imagine(o, self._their_model)) for o in moved))
+        guesses = {other: guess for other, guess in zip(moved, found, strict=True) if guess}
+        privates = {other: Private(lookahead.GUESSED.format(guess=guess)) for other, guess in guesses.items()}
+        return {"guesses": guesses, "privates": privates}
+
+    async def _look_ahead(self, state: Ladder, mind: Mind) -> dict[str, Any]:
+        seen = state["observation"]
+        moves = await lookahead.candidates(seen, self.candidates, mind)
+        found = await together(*(self._replies(seen, moves, n, state["privates"], mind) for n in self._levels))
+        return {"foreseen": dict(zip(self._levels, found, strict=True))}
+
+    async def _replies(
+        self, seen: Observation, moves: Sequence[Any], level: int, privates: Mapping[str, Private], mind: Mind
+    ) -> list[tuple[Any, Reply]]:
+        """For each move that another player would answer, that player's answer at `level`."""
+
+        async def reply(number: int, move: Any, view: Observation) -> tuple[Any, Reply]:
+            view, seat = replace(view, private=privates.get(view.player, Private())), view.player
+            imagined = mind.at("level", level, "candidate", number).imagine(seat, self._their_model)
+            with imagined.step("imagine", level=level, imagined=seat) as theirs:
+                if level > 1 and view.turn_taking:
+                    own = await lookahead.candidates(view, self.candidates, theirs)
+                    below = await self._replies(view, own, level - 1, privates, theirs)
+                    view = foreseeing(view, [each for _, each in below], {})
+                decision, _ = await self._theirs.decide(view, {}, theirs)
+            said = to_jsonable_python(decision.value) if decision.valid else None
+            return move, Reply(move=to_jsonable_python(move), seat=seat, reply=said)
+
+        views = [(number, move, seen.after(move)) for number, move in enumerate(moves)]
+        return await together(*(reply(number, move, view) for number, move, view in views if view))
+
+    async def _choose(self, state: Ladder, mind: Mind) -> dict[str, Any]:
+        seen, memory, foreseen = state["observation"], state["memory"], state["foreseen"]
+        depths = dict.fromkeys(seen.others, self._deepest)
+        if self.k == "auto":
+            memory = {**memory, "posterior": posteriors(seen, memory, self._deepest)}
+            depths = {seat: likeliest(belief) for seat, belief in memory["posterior"].items()}
+        replies = [each for level in foreseen for _, each in foreseen[level] if depths.get(each["seat"]) == level]
+        mind.note(level=1 + max(depths.values()))
+        decision, memory = await self.consult(foreseeing(seen, replies, state["guesses"]), memory, mind)
+        if self.k == "auto":
+            # Only the replies to the move that was made can be checked at the next turn.
+            levels = {
+                str(level): {each["seat"]: each["reply"]}
+                for level in foreseen
+                for move, each in foreseen[level]
+                if decision.valid and seen.action.same(move, decision.value)
+            }
+            memory = {**memory, "levels": levels, "turn": len(seen.public.moves)}
+        noted = decision.noting(replies=replies, guesses=state["guesses"], depths=depths)
+        return {"decision": noted, "memory": memory}
 
 
 # A posterior over each opponent's level, from how near each level's prediction came to its real move.

@@ -14,7 +14,8 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import ChatMessage
 from secondguess.core.records import Message
 from secondguess.core.skill import Skill
-from secondguess.models.messages import system
+from secondguess.core.values import as_json
+from secondguess.models.messages import restore, system, user
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.asking import ask, question, settle
@@ -46,14 +47,17 @@ class Mind:
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
         earlier = [message.model_dump() for message in self.conversation if message.role != "system"]
+        if not self._offered and "anthropic" in self.model.provider:
+            earlier = [*map(_in_words, earlier)]
         # Stored runs of hosted models with the user's own tools were asked without this reminder.
         remind = self._offered != self.tools or bool(self.tools and self.model.is_local)
-        messages = [system(self._briefing()), *earlier, question(prompt, action, reason, remind)]
+        last = question(prompt, action, reason, remind)
+        messages = [system(self._briefing()), *earlier, *([last] if last["content"] or not earlier else [])]
         if not self._offered:
             return await ask(self.scope, self.model, messages, action, reason=reason)
         request = Request(self.model, messages, action.schema(), reason)
         call = await converse(self.scope, request, self._offered, self.tool_rounds)
-        asked = [want for message in call.messages for want in message.get("tool_calls", [])]
+        asked = [want for message in call.messages[len(messages) :] for want in message.get("tool_calls", [])]
         self.tool_calls.extend({"name": want["name"], "args": want["args"]} for want in asked)
         return await settle(self.scope, call, action)
 
@@ -75,11 +79,15 @@ class Mind:
 
     def drafting(self) -> Mind:
         """The same mind with no tools but `read_skill`, for thoughts that must not act on the world."""
-        return replace(self, tools=())
+        return replace(self.aside(), tools=())
+
+    def aside(self) -> Mind:
+        """The same mind, for calls whose replies are streamed as reasoning and never as the answer."""
+        return replace(self, scope=replace(self.scope, answering=False)) if self.scope.answering else self
 
     def imagine(self, other: str, model: Model | None = None) -> Mind:
         """Another player's mind, with none of this one's instructions, skills or tools."""
-        return Mind(model or self.model, self.scope.at("as", other))
+        return Mind(model or self.model, self.aside().scope.at("as", other))
 
     def _briefing(self) -> str:
         """The one system message. Some chat templates take no second one, so a task's own joins it."""
@@ -92,3 +100,11 @@ class Mind:
         """A tool of the user's keeps its name, if that is `read_skill`."""
         names = {tool.name for tool in self.tools}
         return (*self.tools, *(tool for tool in skill_tools(self.skills) if tool.name not in names))
+
+
+def _in_words(message: Message) -> Message:
+    """Anthropic refuses tool calls in a history where no tools are declared."""
+    if message["role"] == "tool":
+        return user(f"The tool's result: {restore([message])[0].text}")
+    calls = [f"I call {call['name']}({as_json(call['args'])})." for call in message.get("tool_calls", [])]
+    return {"role": "assistant", "content": " ".join(calls)} if calls else message

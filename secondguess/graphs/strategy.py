@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphRecursionError
@@ -13,6 +13,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 
+from secondguess.core.actions import EnclosedText
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, unknown
 from secondguess.core.observation import Observation
@@ -36,6 +37,9 @@ class Thought(TypedDict):
 class Strategy(ABC):
     """A way to decide. All strategies share one signature, so any can be the base of another."""
 
+    streams_answer: ClassVar[bool] = False
+    """Whether every call but the deciding one is made by a drafting or an imagined mind."""
+
     @abstractmethod
     def build(self) -> Graph:
         """The graph, with a `Thought` as its state and a `Mind` as its context."""
@@ -43,6 +47,10 @@ class Strategy(ABC):
     def calls(self, players: int) -> int | None:
         """The most model calls in one decision, before repairs and tools. None when that is unknown."""
         return None
+
+    def _may_think_aloud(self, observation: Observation) -> bool:
+        """Whether the reply that this strategy itself asks for may hold more than the move."""
+        return True
 
     @cached_property
     def graph(self) -> Compiled:
@@ -52,6 +60,10 @@ class Strategy(ABC):
     async def decide(self, observation: Observation, memory: Memory, mind: Mind) -> tuple[Decision, Memory]:
         """Run the graph. Inside another strategy's node, this is how strategies nest."""
         name = self.graph.name
+        heard = observation.others or observation.private.text or observation.message is not None
+        if heard and observation.action.schema() is None and self._may_think_aloud(observation):
+            observation = replace(observation, action=EnclosedText(observation.action))
+        mind = mind if self.streams_answer else mind.aside()
         try:
             state = await run_graph(self.graph, {"observation": observation, "memory": memory}, mind)
         except GraphRecursionError:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from secondguess.core.records import Attributes, Call, Span, SpanId
 from secondguess.core.results import Usage
 from secondguess.core.values import fingerprint
+from secondguess.models.streaming import watching
 from secondguess.models.transport import Request
 from secondguess.runtime.budget import Ledger, usage
 from secondguess.runtime.gateway import Gateway
 from secondguess.runtime.inputs import Inputs
+from secondguess.runtime.streaming import ChatEvent, ReplyStream
 from secondguess.traces import conventions
 
 
@@ -29,7 +31,8 @@ class Trail:
 class Scope:
     """Calls made through a scope are keyed by its address, and log themselves on its trail.
 
-    What a player is about to see passes through `inputs`, where a replay may change it.
+    What a player is about to see passes through `inputs`, where a replay may change it. A `listener` is told
+    of each step and reply, and while the scope is `answering`, a reply is the answer and reaches it as it is written.
     """
 
     gateway: Gateway
@@ -39,6 +42,8 @@ class Scope:
     open: Span | None = None
     inputs: Inputs = field(default_factory=Inputs)
     author: str | None = None
+    listener: Callable[[ChatEvent], None] | None = None
+    answering: bool = False
 
     @property
     def path(self) -> str:
@@ -60,6 +65,9 @@ class Scope:
         attributes = conventions.operation(operation) | (attributes or {})
         with self.gateway.live.span(name, self.path, attributes, self.open, links) as span:
             self.trail.spans.append(span)
+            if self.listener and operation in ("reason", "execute_tool"):
+                kind, text = ("step", name) if operation == "reason" else ("tool", name.partition(" ")[2])
+                self.listener(ChatEvent(kind=kind, text=text, author=self.author or ""))
             yield replace(self, open=span, author=conventions.agent(span) or self.author)
 
     def note(self, attributes: Attributes) -> None:
@@ -74,7 +82,10 @@ class Scope:
         about |= conventions.server(model.provider, model.endpoint)
         with self.span(f"chat {model.name}", "chat", about) as inner:
             span = inner.open.id if inner.open else None
-            call, reused = await self.gateway.call(request, key, self.ledger, self.author, span)
+            stream = ReplyStream(self.listener, request.schema, self.author or "", self.answering)
+            with watching(request, stream.show if self.listener and self.answering else None):
+                call, reused = await self.gateway.call(request, key, self.ledger, self.author, span)
+            stream.end(call)
             self.trail.calls[key] = usage(model, call)
             inner.note(_outcome(call, reused))
             self.gateway.live.show(call)

@@ -13,7 +13,7 @@ from secondguess.core.actions import ActionSpace, Choice, FreeText, Number, Stru
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import Unreadable
 from secondguess.core.observation import Observation, Private, Public
-from secondguess.core.protocols import seat_names
+from secondguess.core.protocols import TurnTaking, seat_names
 from secondguess.core.records import Call
 from secondguess.core.sampling import sample
 from secondguess.core.skill import Skill
@@ -29,6 +29,8 @@ from secondguess.store.sqlite import Store
 from secondguess.testing.scripted import ScriptedModel
 
 _SECRETS = {"private text": "heron-4417", "skill": "otter-9052", "instructions": "marten-6310"}
+
+_REASONING = "plover-2786"
 
 
 class _Item(BaseModel):
@@ -49,25 +51,28 @@ def check_strategy(strategy: Strategy | Graph | Compiled) -> None:
     For each kind of action space, alone and with others, its decisions are legal; its memory is JSON and the
     memory it is given stays as it was; it keeps within `calls`; unreadable replies give an invalid decision;
     the deciding call saw the skill; and no private text, skill or instructions reach an imagined player.
+    Where others hear a move in free text, it holds none of the reasoning. Games with turns are checked too.
     """
     wait(_check(Strategy.of(strategy)))
 
 
 async def _check(strategy: Strategy) -> None:
-    for space, players in [*((space, players) for space in _SPACES for players in (1, 3)), (_SPACES[0], 2)]:
+    tables = [(space, players) for space in _SPACES for players in (1, 3)]
+    for space, players in [*tables, (_SPACES[0], 2), (FreeText(), TurnTaking(2)), (_SPACES[-1], TurnTaking(3))]:
         seats, memory = seat_names(players), dict[str, Any]()
         moves: list[dict[str, Any]] = []
         for _ in range(2):
-            decision, memory = await _turn(strategy, _view(space, seats, moves), memory, readable=True)
+            decision, memory = await _turn(strategy, _view(space, players, moves), memory, readable=True)
             moves = [*moves, dict.fromkeys(seats, to_jsonable_python(decision.value))]
         if players < 3:
-            await _turn(strategy, _view(space, seats, moves), memory, readable=False)
+            await _turn(strategy, _view(space, players, moves), memory, readable=False)
 
 
-def _view(space: ActionSpace, seats: list[str], moves: list[dict[str, Any]]) -> Observation:
+def _view(space: ActionSpace, players: int, moves: list[dict[str, Any]]) -> Observation:
+    seats, turns = seat_names(players), isinstance(players, TurnTaking)
     history = [f"Turn {number} is over." for number in range(1, len(moves) + 1)]
     public = Public("Make a move.", dict.fromkeys(seats, space), history, moves)
-    return Observation(seats[0], public, Private(_SECRETS["private text"]), space)
+    return Observation(seats[0], public, Private(_SECRETS["private text"]), space, turn_taking=turns)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class _Probe(Scope):
     """Answers every call itself, whichever model it is meant for, and keeps each address and prompt."""
 
     readable: bool = True
+    bare: str = ""
     asked: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
 
     async def call(self, request: Request) -> Call:
@@ -82,6 +88,8 @@ class _Probe(Scope):
             self.asked.append((self.address, prompt))
             # It gives away every secret it is shown, so that a leak by way of a reply is found too.
             told = " ".join(secret for secret in _SECRETS.values() if secret in prompt)
+            # Told anything beyond the bare view, it thinks aloud first.
+            told += "" if request.messages[-1]["content"] == self.bare else f" {_REASONING}"
             value = sample(request.schema, self.random())
             answer = value if request.schema is None else json.dumps({"answer": value})
             return f"{told}\n{answer}" if self.readable else ""
@@ -92,7 +100,7 @@ class _Probe(Scope):
 async def _turn(
     strategy: Strategy, seen: Observation, memory: Memory, *, readable: bool
 ) -> tuple[Decision, Memory]:
-    players = len(seen.public.actions)
+    players = (TurnTaking if seen.turn_taking else int)(len(seen.public.actions))
 
     def require(holds: object, fault: str) -> None:
         if not holds:
@@ -100,7 +108,7 @@ async def _turn(
             raise AssertionError(f"{strategy.graph.name} {fault} ({where}).")
 
     store, given = Store(), copy.deepcopy(memory)
-    probe = _Probe(Gateway(store), Ledger(), (str(len(seen.public.moves)),), readable=readable)
+    probe = _Probe(Gateway(store), Ledger(), (str(len(seen.public.moves)),), readable=readable, bare=seen.text())
     skill = Skill(name="planted", body=_SECRETS["skill"])
     mind = Mind(Model(ScriptedModel([])), probe, _SECRETS["instructions"], (skill,))
     try:
@@ -119,6 +127,8 @@ async def _turn(
         return decision, kept
     require(decision.valid, f"gave an invalid decision from legal replies: {decision.invalid}")
     require(_is_legal(seen.action, decision.value), f"chose the illegal move {decision.value!r}")
+    overheard = seen.others and _REASONING in str(decision.value)
+    require(not overheard, "put its reasoning into the move, where the other players read it")
     if decision.call:
         saw = deciding and _SECRETS["skill"] in json.dumps(deciding.messages)
         require(saw, "named a deciding call that did not see the skill")

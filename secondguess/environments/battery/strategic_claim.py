@@ -144,6 +144,13 @@ class StrategicClaim(MindGame):
         )
         return state.replace(rounds=(*state.rounds, finished), claim=None)
 
+    def is_answered(self, state: ClaimState, move: int) -> bool:
+        """Whoever responds to a claim makes the next one."""
+        return state.claim is None
+
+    def foresee(self, state: ClaimState, move: int) -> ClaimState:
+        return state.replace(claim=move)
+
     def scores(self, state: ClaimState) -> Mapping[str, float]:
         return {
             player: sum(r.payoff if r.claimant == player else -r.payoff for r in state.rounds) / self.rounds

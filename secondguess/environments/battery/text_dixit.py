@@ -184,6 +184,13 @@ class TextDixit(MindGame):
             played = played.replace(guess=Guess(**decision.value))
         return state.replace(rounds=(*state.rounds, played), telling=None)
 
+    def is_answered(self, state: DixitState, move: object) -> bool:
+        """Whoever guesses gives the next clue."""
+        return state.telling is None
+
+    def foresee(self, state: DixitState, move: object) -> DixitState:
+        return self.step(state, {state.teller: Decision(value=move)})
+
     def scores(self, state: DixitState) -> Mapping[str, float]:
         return dict.fromkeys(state.players, sum(past.payoff for past in state.rounds) / self.rounds)
 

@@ -147,6 +147,9 @@ class Sotopia(Game):
         turn = Turn(seat=state.players.index(player), **(decision.value if decision.valid else {}))
         return state.replace(turns=(*state.turns, turn))
 
+    def foresee(self, state: SotopiaState, move: Any) -> SotopiaState:
+        return self.step(state, dict.fromkeys(self.movers(state), Decision(value=move)))
+
     def scores(self, state: SotopiaState) -> Mapping[str, float]:
         return {}
 

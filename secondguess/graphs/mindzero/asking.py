@@ -13,7 +13,8 @@ from secondguess.graphs.mind import Mind
 from secondguess.graphs.mindzero.belief import planner_of
 from secondguess.runtime.logprobs import probability_of_yes
 
-PROPOSE = "What does {other} want or value? Give up to {count} different hypotheses. A hypothesis is {form}."
+QUESTION = "What does {other} want or value?"
+PROPOSE = "{question} Give up to {count} different hypotheses. A hypothesis is {form}."
 ANY_FORM = "one short sentence"
 EARLIER = "Earlier hypotheses, to keep or to replace: {earlier}"
 SUPPOSE = "Suppose this is true of {other}: {hypothesis}"
@@ -63,11 +64,11 @@ def evidence(public: Public, window: int) -> str:
 
 
 async def propose(
-    mind: Mind, public: Public, other: str, earlier: Belief, count: int, window: int
+    mind: Mind, public: Public, other: str, earlier: Belief, count: int, window: int, question: str
 ) -> tuple[list[str], int]:
     """Distinct, well-formed hypotheses, and the number of malformed ones. An unreadable reply counts one."""
-    planner = planner_of(public, other)
-    asked = PROPOSE.format(other=other, count=count, form=planner.describe(public) if planner else ANY_FORM)
+    planner, question = planner_of(public, other), question.replace("{other}", other)
+    asked = PROPOSE.format(question=question, count=count, form=planner.describe(public) if planner else ANY_FORM)
     recalled = EARLIER.format(earlier="; ".join(earlier)) if earlier else ""
     prompt = "\n\n".join(filter(None, [evidence(public, window), recalled, asked]))
     reply = await mind.ask(prompt, Hypotheses(count))

@@ -1,5 +1,6 @@
 """Propose hypotheses, weigh them, update the belief, and act on all of it."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -19,6 +20,7 @@ from secondguess.graphs.strategy import Compiled, Graph, Thought, in_order, run_
 from secondguess.runtime.logprobs import gives_logprobs
 
 BELIEF = "Your belief about what {other} wants: {belief}."
+OWN_BELIEF = "{question} Your belief about {other}: {belief}."
 MOST_HYPOTHESES = 32
 
 _LIKELIHOODS = ("auto", "planner", "logprobs", "rating")
@@ -40,6 +42,9 @@ class MindZero(Wrapper):
     the model's `logprobs` or `rating`. `auto` uses the planner where there is one. The planner also acts if it
     can, and otherwise the base does. Prompts hold the latest `window` lines of history. When no hypothesis is
     readable, the earlier belief stands, or else the planner's prior, and `notes["faults"]` counts it.
+
+    `question` is your own, such as "Why is {other} calling?", and `hypotheses` are its possible answers, as a
+    list or as text with | between them. With either, the model does the weighing and the base acts.
     """
 
     _: KW_ONLY
@@ -47,6 +52,8 @@ class MindZero(Wrapper):
     likelihood: Literal["auto", "planner", "logprobs", "rating"] = "auto"
     n: int = 4
     window: int = 20
+    question: str | None = None
+    hypotheses: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +74,33 @@ class MindZero(Wrapper):
                 f"A trained proposer weighs nothing, so likelihood={self.likelihood} has no effect."
             )
 
+        if self._own_question:
+            self._check_question()
+
+    @property
+    def _own_question(self) -> bool:
+        return self.question is not None or self.hypotheses is not None
+
+    def _check_question(self) -> None:
+        if self.question is not None and not (isinstance(self.question, str) and self.question.strip()):
+            raise InputError(f"question is text such as 'What does {{other}} need?', not {self.question!r}.")
+        if self.proposer not in ("auto", "model") or self.likelihood == "planner":
+            raise InputError("A planner or a trained proposer has its own question and hypotheses, not yours.")
+        if self.hypotheses is None:
+            return
+        given = self.hypotheses.split("|") if isinstance(self.hypotheses, str) else self.hypotheses
+        texts = [h.strip() for h in given if isinstance(h, str)] if isinstance(given, Sequence) else []
+        if not (2 <= len(texts) <= MOST_HYPOTHESES and len(set(texts) - {""}) == len(given)):
+            raise InputError(f"hypotheses is a list of 2 to {MOST_HYPOTHESES} different texts.")
+        object.__setattr__(self, "hypotheses", tuple(texts))
+
+    def _public(self, state: Tracking) -> Public:
+        """A planner knows only its own question."""
+        public = state["observation"].public
+        if self._own_question and public.inquiry:
+            raise InputError("This task has its own question and options. Leave out question and hypotheses.")
+        return replace(public, planner=None) if self._own_question else public
+
     def build(self) -> Graph:
         return in_order(
             Tracking, propose=self._propose, weigh=self._weigh, update=self._update, act=self._act
@@ -77,6 +111,8 @@ class MindZero(Wrapper):
 
     def tracking_calls(self, players: int) -> int:
         # A question has one player and two options. A rating may follow log-probabilities that say nothing.
+        if self.hypotheses:
+            return (players - 1) * 4 * len(self.hypotheses)
         if self._trained:
             return max(players - 1, 1) * self._trained.calls
         return 0 if self.proposer == "exact" else max((players - 1) * (1 + 4 * self.n), 4)
@@ -85,7 +121,7 @@ class MindZero(Wrapper):
         """All steps but the last: what each other player would know if the belief were right."""
         state = await run_graph(self._tracker, {"observation": seen, "memory": memory}, mind)
         beliefs = {other: held for other, held in state["beliefs"].items() if held}
-        privates = {o: belief.as_private(seen.public, o, held, self.n) for o, held in beliefs.items()}
+        privates = {o: belief.as_private(self._public(state), o, held, self.n) for o, held in beliefs.items()}
         return privates, state["memory"]
 
     @cached_property
@@ -106,8 +142,8 @@ class MindZero(Wrapper):
         return belief.planner_of(public, other) is not None and self.likelihood in ("auto", "planner")
 
     async def _propose(self, state: Tracking, mind: Mind) -> dict[str, Any]:
-        public, earlier = state["observation"].public, state["memory"].get("beliefs", {})
-        options = list(public.inquiry.hypotheses.values()) if public.inquiry else None
+        public, earlier = self._public(state), state["memory"].get("beliefs", {})
+        options = list(public.inquiry.hypotheses.values() if public.inquiry else self.hypotheses or ()) or None
 
         async def about(other: str) -> tuple[dict[str, float], int]:
             by_planner, outsider = self._by_planner(public, other), mind.imagine(other)
@@ -119,7 +155,7 @@ class MindZero(Wrapper):
             if by_planner and public.planner and self.proposer != "model":
                 return dict.fromkeys(public.planner.hypotheses(public), 1.0), 0
             texts, faults = await asking.propose(
-                outsider, public, other, earlier.get(other, {}), self.n, self.window
+                outsider, public, other, earlier.get(other, {}), self.n, self.window, self.question or asking.QUESTION
             )
             return dict.fromkeys(texts or earlier.get(other, {}), 1.0), faults
 
@@ -130,7 +166,7 @@ class MindZero(Wrapper):
 
     def _subjects(self, state: Tracking) -> list[str]:
         """Those whose minds are in question. An environment with a planner says who they are."""
-        seen = state["observation"]
+        seen = replace(state["observation"], public=self._public(state))
         if seen.public.inquiry:
             return [seen.public.inquiry.subject]
         return [o for o in seen.others if not seen.public.planner or belief.planner_of(seen.public, o)]
@@ -138,7 +174,7 @@ class MindZero(Wrapper):
     async def _weigh(self, state: Tracking, mind: Mind) -> dict[str, Any]:
         if self._trained:
             return {"beliefs": state["proposed"]}
-        public = state["observation"].public
+        public = self._public(state)
         logprobs = self.likelihood == "logprobs" or (self.likelihood == "auto" and gives_logprobs(mind.model))
 
         async def weigh(other: str, hypotheses: list[str]) -> dict[str, float | None]:
@@ -173,12 +209,14 @@ class MindZero(Wrapper):
 
     async def _act(self, state: Tracking, mind: Mind) -> dict[str, Any]:
         seen, memory = replace(state["observation"], window=self.window), state["memory"]
-        decision = self._without_base(seen, state["beliefs"], state["faults"])
+        decision = None if self._own_question else self._without_base(seen, state["beliefs"], state["faults"])
         if decision is None:
             for other, held in state["beliefs"].items():
                 if held:
-                    words = belief.in_words(seen.public, other, held, self.n)
-                    seen = seen.noting(BELIEF.format(other=other, belief=words))
+                    words = belief.in_words(self._public(state), other, held, self.n)
+                    asked = (self.question or "").replace("{other}", other)
+                    note = OWN_BELIEF if self._own_question else BELIEF
+                    seen = seen.noting(note.format(question=asked, other=other, belief=words).strip())
             decision, memory = await self.consult(seen, memory, mind)
         return {
             "decision": decision.noting(beliefs=memory["beliefs"], faults=state["faults"]),

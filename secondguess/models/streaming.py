@@ -1,0 +1,62 @@
+"""Lets a caller watch a reply as it is written. The call is recorded whole, as any other."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+Watcher = Callable[[str], None]
+"""Is given the whole text so far, which starts again when an attempt is repeated."""
+
+_watched: ContextVar[tuple[object, Watcher | None]] = ContextVar("watched", default=(None, None))
+
+
+@contextmanager
+def watching(request: object, watcher: Watcher | None) -> Iterator[None]:
+    token = _watched.set((request, watcher))
+    try:
+        yield
+    finally:
+        _watched.reset(token)
+
+
+def watcher(request: object = None) -> Watcher | None:
+    """Who watches the call in progress. Given a `request`, only if that is the one being watched."""
+    watched, found = _watched.get()
+    return found if request is None or request is watched else None
+
+
+def completion_from(chunks: list[dict[str, Any]]) -> dict[str, Any]:
+    """A chat completion from the chunks of its stream."""
+    whole: dict[str, Any] = {}
+    choice: dict[str, Any] = {"message": {}}
+    calls: dict[object, dict[str, Any]] = {}
+    for chunk in chunks:
+        whole |= {name: value for name, value in chunk.items() if value}
+        for part in (chunk.get("choices") or [])[:1]:
+            delta = dict(part.get("delta") or {})
+            for call in delta.pop("tool_calls", None) or []:
+                _extend(calls.setdefault(call.get("index", call.get("id")), {}), call)
+            _extend(choice["message"], delta)
+            choice |= {name: part[name] for name in ("finish_reason", "error") if part.get(name)}
+    if not choice.get("finish_reason") and not choice.get("error"):
+        raise ConnectionAbortedError("the server broke off its reply")
+    choice["message"]["tool_calls"] = list(calls.values())
+    return whole | {"choices": [choice]}
+
+
+def ollama_reply_from(chunks: list[dict[str, Any]]) -> dict[str, Any]:
+    message: dict[str, Any] = {}
+    for chunk in chunks:
+        _extend(message, chunk.get("message") or {})
+    return (chunks[-1] if chunks else {}) | {"message": message}
+
+
+def _extend(whole: dict[str, Any], delta: dict[str, Any]) -> None:
+    for name, value in delta.items():
+        if isinstance(value, dict):
+            _extend(whole.setdefault(name, {}), value)
+        elif isinstance(value, str | list) and name in whole and name not in ("role", "id", "type", "name"):
+            whole[name] += value
+        elif value is not None:
+            whole[name] = whole.get(name) or value
