@@ -16,27 +16,31 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.config import get_stream_writer
 from langgraph.graph.message import push_message
-from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from secondguess.agents.dialogue import Action, Listener, Others, answer_text, decide_once, observe_messages, recorded
-from secondguess.models.messages import restore
-from secondguess.runtime.streaming import ChatEvent
+from secondguess.agents.dialogue import (
+    Action,
+    Listener,
+    Others,
+    answer_text,
+    decide_once,
+    observe_messages,
+    recorded,
+)
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, Unreadable, shorten
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
 from secondguess.core.sync import wait
-from secondguess.core.values import as_json, fingerprint
+from secondguess.core.values import as_json
 from secondguess.graphs.baselines import Direct
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.strategy import Compiled, Graph, Strategy
+from secondguess.models.messages import restore
 from secondguess.models.model import Model, default_model
-from secondguess.runtime.budget import Ledger
-from secondguess.runtime.player import take_turn
 from secondguess.runtime.run import Run, resources_of
 from secondguess.runtime.scope import Scope
 from secondguess.runtime.skills import has_more, reading_notes
+from secondguess.runtime.streaming import ChatEvent
 from secondguess.runtime.tool_loop import ROUNDS
 from secondguess.runtime.tools import Tool, as_tools
 
@@ -170,7 +174,9 @@ class Agent:
 
         def heard(state: Any) -> Observation:
             if not (messages := recorded(_field(state, "messages") or [])):
-                raise InputError(f"{self.name} found no 'messages' in the state. For another state, pass observe=.")
+                raise InputError(
+                    f"{self.name} found no 'messages' in the state. For another state, pass observe=."
+                )
             return observe_messages(messages, self.name, action, others, private)
 
         async def step(state: Any) -> dict[str, Any]:
@@ -204,7 +210,9 @@ class Agent:
 
 def _graph_listener(name: str, message_id: list[str], tokens: bool, steps: bool) -> Listener | None:
     """Writes to the streams of the graph that is running this node. `message_id` ends with the answer's id."""
-    if not (config := var_child_runnable_config.get()) or "__pregel_runtime" not in config.get("configurable", {}):
+    if not (config := var_child_runnable_config.get()) or "__pregel_runtime" not in config.get(
+        "configurable", {}
+    ):
         return None
     handlers = getattr(config.get("callbacks"), "handlers", ())
     tokens = tokens and any("StreamMessagesHandler" in type(handler).__name__ for handler in handlers)

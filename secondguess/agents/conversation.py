@@ -40,7 +40,9 @@ class Conversation:
         seed: int | None = None,
     ) -> None:
         if isinstance(player, type) or not (hasattr(player, "act") and hasattr(player, "name")):
-            raise InputError(f"A conversation is with an Agent, a Team or an App, not {shorten(repr(player))}.")
+            raise InputError(
+                f"A conversation is with an Agent, a Team or an App, not {shorten(repr(player))}."
+            )
         resources_of(run)
         self.player = player
         self.messages: list[dict[str, Any]] = recorded(messages)

@@ -140,7 +140,9 @@ async def decide_once(
     answer = listener and _Answer(listener, player.name)
     async with resources_of(run).open() as gateway:
         scope = Scope(gateway, Ledger(), (), listener=answer, answering=bool(answer) and alone)
-        decision, memory = await take_turn(player, seen, memory, scope.at(draw, "decide", player.name, moment))
+        decision, memory = await take_turn(
+            player, seen, memory, scope.at(draw, "decide", player.name, moment)
+        )
         call = gateway.store.call(decision.call) if decision.call else None
     if answer:
         answer.end(answer_text(decision) if decision.valid else "")

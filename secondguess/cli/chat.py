@@ -24,7 +24,9 @@ def chat(
     ],
     models: ModelFlags,
     flags: RunFlags,
-    private: Annotated[str, Option(metavar="TEXT", help="What only the player knows, such as its goal.")] = "",
+    private: Annotated[
+        str, Option(metavar="TEXT", help="What only the player knows, such as its goal.")
+    ] = "",
     reasoning: Annotated[bool, Option(help="Show the steps and the reasoning, on stderr.")] = True,
 ) -> None:
     """Talk with an agent or a team. Each line is a message, and Ctrl-D ends the conversation.
@@ -46,7 +48,9 @@ def chat(
         print(as_json({"most_calls": most}) if flags.json else words)
         return
     folder = flags.folder("chat", player)
-    limits = {name: getattr(flags, name) for name in ("max_calls", "max_cost", "concurrency", "timeout", "ray")}
+    limits = {
+        name: getattr(flags, name) for name in ("max_calls", "max_cost", "concurrency", "timeout", "ray")
+    }
     conversation = Conversation(made, private=private, run=Run(folder, **limits), seed=flags.seed)
     person = sys.stdin.isatty()
     while True:

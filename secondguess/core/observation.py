@@ -14,7 +14,9 @@ from secondguess.core.errors import InputError, unknown
 from secondguess.core.values import Frozen, as_json
 
 SUPPOSE = "Suppose that {player} then plays {move}, and that play goes on."
-ANSWER_IT = "Give your next move after that. Use no more of what is supposed than the rules would let you see."
+ANSWER_IT = (
+    "Give your next move after that. Use no more of what is supposed than the rules would let you see."
+)
 
 
 class ChatMessage(Frozen):

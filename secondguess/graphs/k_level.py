@@ -221,7 +221,9 @@ class KLevel(Wrapper):
     async def _look_ahead(self, state: Ladder, mind: Mind) -> dict[str, Any]:
         seen = state["observation"]
         moves = await lookahead.candidates(seen, self.candidates, mind)
-        found = await together(*(self._replies(seen, moves, n, state["privates"], mind) for n in self._levels))
+        found = await together(
+            *(self._replies(seen, moves, n, state["privates"], mind) for n in self._levels)
+        )
         return {"foreseen": dict(zip(self._levels, found, strict=True))}
 
     async def _replies(
@@ -250,7 +252,9 @@ class KLevel(Wrapper):
         if self.k == "auto":
             memory = {**memory, "posterior": posteriors(seen, memory, self._deepest)}
             depths = {seat: likeliest(belief) for seat, belief in memory["posterior"].items()}
-        replies = [each for level in foreseen for _, each in foreseen[level] if depths.get(each["seat"]) == level]
+        replies = [
+            each for level in foreseen for _, each in foreseen[level] if depths.get(each["seat"]) == level
+        ]
         mind.note(level=1 + max(depths.values()))
         decision, memory = await self.consult(foreseeing(seen, replies, state["guesses"]), memory, mind)
         if self.k == "auto":

@@ -36,7 +36,11 @@ async def settle(scope: Scope, call: Call, action: ActionSpace) -> Decision:
         return first
     # Pieces of the first reply may have been streamed as the answer, so the repaired one comes whole.
     repair = await _continue(
-        replace(scope, answering=False).at("repair"), call, REPAIR.format(why=first.invalid), action, structured=True
+        replace(scope, answering=False).at("repair"),
+        call,
+        REPAIR.format(why=first.invalid),
+        action,
+        structured=True,
     )
     second = _decision(repair, action)
     if action.schema() is None:

@@ -32,7 +32,11 @@ class ReplyStream:
     """Tells a listener of one call's reply. Unless it is `answering`, all of the reply is reasoning."""
 
     def __init__(
-        self, listener: Callable[[ChatEvent], None] | None, schema: Schema | None, author: str, answering: bool
+        self,
+        listener: Callable[[ChatEvent], None] | None,
+        schema: Schema | None,
+        author: str,
+        answering: bool,
     ) -> None:
         self._listener, self._schema, self._author, self._answering = listener, schema, author, answering
         self._told = {"reasoning": "", "answer": ""}
@@ -64,7 +68,9 @@ class ReplyStream:
         if self._schema.get("type") == "string":
             with suppress(ValueError):
                 value = from_json(said[opened[-1].end() :], allow_partial="trailing-strings")
-        return _untagged(thought + said[: opened[-1].start()]), value.strip() if isinstance(value, str) else ""
+        return _untagged(thought + said[: opened[-1].start()]), value.strip() if isinstance(
+            value, str
+        ) else ""
 
     def _tell(self, kind: str, text: str) -> None:
         assert self._listener is not None

@@ -58,7 +58,12 @@ def check_strategy(strategy: Strategy | Graph | Compiled) -> None:
 
 async def _check(strategy: Strategy) -> None:
     tables = [(space, players) for space in _SPACES for players in (1, 3)]
-    for space, players in [*tables, (_SPACES[0], 2), (FreeText(), TurnTaking(2)), (_SPACES[-1], TurnTaking(3))]:
+    for space, players in [
+        *tables,
+        (_SPACES[0], 2),
+        (FreeText(), TurnTaking(2)),
+        (_SPACES[-1], TurnTaking(3)),
+    ]:
         seats, memory = seat_names(players), dict[str, Any]()
         moves: list[dict[str, Any]] = []
         for _ in range(2):
@@ -108,7 +113,9 @@ async def _turn(
             raise AssertionError(f"{strategy.graph.name} {fault} ({where}).")
 
     store, given = Store(), copy.deepcopy(memory)
-    probe = _Probe(Gateway(store), Ledger(), (str(len(seen.public.moves)),), readable=readable, bare=seen.text())
+    probe = _Probe(
+        Gateway(store), Ledger(), (str(len(seen.public.moves)),), readable=readable, bare=seen.text()
+    )
     skill = Skill(name="planted", body=_SECRETS["skill"])
     mind = Mind(Model(ScriptedModel([])), probe, _SECRETS["instructions"], (skill,))
     try:

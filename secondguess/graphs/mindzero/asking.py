@@ -68,7 +68,9 @@ async def propose(
 ) -> tuple[list[str], int]:
     """Distinct, well-formed hypotheses, and the number of malformed ones. An unreadable reply counts one."""
     planner, question = planner_of(public, other), question.replace("{other}", other)
-    asked = PROPOSE.format(question=question, count=count, form=planner.describe(public) if planner else ANY_FORM)
+    asked = PROPOSE.format(
+        question=question, count=count, form=planner.describe(public) if planner else ANY_FORM
+    )
     recalled = EARLIER.format(earlier="; ".join(earlier)) if earlier else ""
     prompt = "\n\n".join(filter(None, [evidence(public, window), recalled, asked]))
     reply = await mind.ask(prompt, Hypotheses(count))

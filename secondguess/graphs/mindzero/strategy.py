@@ -85,7 +85,9 @@ class MindZero(Wrapper):
         if self.question is not None and not (isinstance(self.question, str) and self.question.strip()):
             raise InputError(f"question is text such as 'What does {{other}} need?', not {self.question!r}.")
         if self.proposer not in ("auto", "model") or self.likelihood == "planner":
-            raise InputError("A planner or a trained proposer has its own question and hypotheses, not yours.")
+            raise InputError(
+                "A planner or a trained proposer has its own question and hypotheses, not yours."
+            )
         if self.hypotheses is None:
             return
         given = self.hypotheses.split("|") if isinstance(self.hypotheses, str) else self.hypotheses
@@ -143,7 +145,9 @@ class MindZero(Wrapper):
 
     async def _propose(self, state: Tracking, mind: Mind) -> dict[str, Any]:
         public, earlier = self._public(state), state["memory"].get("beliefs", {})
-        options = list(public.inquiry.hypotheses.values() if public.inquiry else self.hypotheses or ()) or None
+        options = (
+            list(public.inquiry.hypotheses.values() if public.inquiry else self.hypotheses or ()) or None
+        )
 
         async def about(other: str) -> tuple[dict[str, float], int]:
             by_planner, outsider = self._by_planner(public, other), mind.imagine(other)
@@ -155,7 +159,13 @@ class MindZero(Wrapper):
             if by_planner and public.planner and self.proposer != "model":
                 return dict.fromkeys(public.planner.hypotheses(public), 1.0), 0
             texts, faults = await asking.propose(
-                outsider, public, other, earlier.get(other, {}), self.n, self.window, self.question or asking.QUESTION
+                outsider,
+                public,
+                other,
+                earlier.get(other, {}),
+                self.n,
+                self.window,
+                self.question or asking.QUESTION,
             )
             return dict.fromkeys(texts or earlier.get(other, {}), 1.0), faults
 

@@ -11,8 +11,7 @@ from secondguess.agents.team import Team
 from secondguess.core import statistics
 from secondguess.core.decision import Decision
 from secondguess.core.interventions import Intervention
-from secondguess.core.protocols import Environment, seat_names
-from secondguess.core.protocols import player_count
+from secondguess.core.protocols import Environment, player_count, seat_names
 from secondguess.core.records import Episode
 from secondguess.core.scorer import Scores
 from secondguess.core.skill import Skill
@@ -228,7 +227,10 @@ class GameAudit:
 
 
 def _most_calls(game: Replays) -> int | None:
-    moves, players = traits(game.environment).most_moves, player_count(game.environment, len(game.opponents) + 1)
+    moves, players = (
+        traits(game.environment).most_moves,
+        player_count(game.environment, len(game.opponents) + 1),
+    )
     if moves is None:
         return None
     forks = moves if game.every_turn else 1
