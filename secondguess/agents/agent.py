@@ -160,9 +160,9 @@ class Agent:
     ) -> Runnable[Any, Any]:
         """A node for your own LangGraph, under `invoke` or `ainvoke`.
 
-        It reads the state's `messages`, with their roles, and adds its answer as an `AIMessage` with its name. The `others` are
-        by default those who have spoken. For another state, `observe(state)` gives the situation or a whole
-        observation, and `update(decision)` the update. `memory` names the state key that keeps its memory.
+        It reads the state's `messages`, with their roles, and adds its answer as an `AIMessage` with its name.
+        The `others` are by default those who have spoken. For another state, `observe(state)` gives the situation
+        or a whole observation, and `update(decision)` the update. `memory` names the state key of its memory.
         An invalid decision raises `Unreadable`, unless `on_invalid(decision)` gives an update for it.
         With `tool_messages`, its own tool calls and results go into the state too. The graph's `messages` stream
         gets the answer as it is written, and with `stream_steps` its `custom` stream gets every `ChatEvent`.

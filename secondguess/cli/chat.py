@@ -51,7 +51,9 @@ def chat(
     limits = {
         name: getattr(flags, name) for name in ("max_calls", "max_cost", "concurrency", "timeout", "ray")
     }
-    conversation = Conversation(made, private=private, run=Run(folder, **limits), seed=flags.seed)
+    # A new conversation must not be given an old one's replies and tool results unasked.
+    seed = flags.seed if flags.out else None
+    conversation = Conversation(made, private=private, run=Run(folder, **limits), seed=seed)
     person = sys.stdin.isatty()
     while True:
         print("you: " * person, end="", file=sys.stderr, flush=True)

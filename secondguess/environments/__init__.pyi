@@ -26,6 +26,7 @@ from .parts import Private as Private
 from .parts import Public as Public
 from .parts import Structured as Structured
 from .parts import Text as Text
+from .parts import TurnTaking as TurnTaking
 from .scripted import Falling as Falling
 from .scripted import Fixed as Fixed
 from .scripted import Haggler as Haggler

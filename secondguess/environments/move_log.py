@@ -100,6 +100,13 @@ class MoveLogGame(Game, ABC):
         self._advance(after, state)
         return after
 
+    def _rebuilt(self, state: MoveLogState) -> LiveGame:
+        """A game of its own at this state, to try a move on."""
+        live = self._begin(state.players, state.seed)
+        for turn in state.moves:
+            live.play({seat: move for seat, move in turn.items() if move is not None})
+        return live
+
     def movers(self, state: MoveLogState) -> Sequence[str]:
         return list(self._position(state).actions)
 

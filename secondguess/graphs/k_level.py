@@ -212,7 +212,8 @@ class KLevel(Wrapper):
         seen = state["observation"]
         if "privates" in state:
             return {"guesses": {}}
-        moved = [other for other in seen.others if any(other in turn for turn in seen.public.moves)]
+        turns = () if seen.public.facts.get("perfect_information") else seen.public.moves
+        moved = [other for other in seen.others if any(other in turn for turn in turns)]
         found = await together(*(lookahead.infer(seen, o, mind.imagine(o, self._their_model)) for o in moved))
         guesses = {other: guess for other, guess in zip(moved, found, strict=True) if guess}
         privates = {other: Private(lookahead.GUESSED.format(guess=guess)) for other, guess in guesses.items()}

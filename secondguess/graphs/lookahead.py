@@ -16,8 +16,8 @@ from secondguess.graphs.mindzero.asking import evidence
 
 CANDIDATES = "Do not move yet. List up to {count} different moves that are worth considering now."
 INFER = (
-    "You are watching. In one or two sentences, what do the moves of {other} so far suggest about what it"
-    " secretly knows, holds or wants? If they suggest nothing, say so."
+    "You are watching. In one or two sentences, what do the moves of {other} so far suggest about anything"
+    " that it secretly knows, holds or wants? If they suggest nothing, say so."
 )
 GUESSED = "Play as someone of whom this is likely true: {guess}"
 SUSPECT = "What the moves of {other} suggest about it: {guess}"
@@ -65,7 +65,7 @@ class _Moves(ActionSpace):
 
 
 async def candidates(seen: Observation, count: int, mind: Mind) -> list[Any]:
-    """All legal moves where they are that few, and else the model's. None if its list is unreadable."""
+    """All legal moves where they are that few, and else the model's. There are none if its list is unreadable."""
     if isinstance(seen.action, Choice) and len(seen.action.options) <= count:
         return list(seen.action.options)
     prompt = seen.noting(CANDIDATES.format(count=count)).text()

@@ -22,6 +22,7 @@ from secondguess.models.connections import Server
 from secondguess.models.credentials import environment_headers
 from secondguess.models.failures import ProviderError
 from secondguess.models.messages import REASONING_FIELDS, with_cached_prefix
+from secondguess.models.streaming import Chunks, Watcher, completion_from
 
 # Settings of LangChain's client, which a server must not be sent.
 _CLIENT_SETTINGS = (
@@ -72,7 +73,11 @@ class ChatCompletions:
         return ChatOpenAI(model=self.name, api_key="unused").profile
 
     async def complete(
-        self, messages: Sequence[Message], tools: Sequence[Schema], options: dict[str, Any]
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Schema],
+        options: dict[str, Any],
+        show: Watcher | None = None,
     ) -> AIMessage:
         if self.name.startswith("anthropic/"):
             messages = with_cached_prefix(messages, tools, options)
@@ -106,11 +111,15 @@ class ChatCompletions:
                 ]
             if _NO_THOUGHT in self._refused:
                 body["messages"] = [*map(_with_thought, body["messages"])]
+            chunks = Chunks(show, completion_from) if show and "stream" not in self._refused else None
+            sent = body | ({"stream": True, "stream_options": {"include_usage": True}} if chunks else {})
             try:
                 async with asyncio.timeout(seconds if isinstance(seconds, int | float) else None):
-                    reply = _received(await self.server.request("/chat/completions", body, *along))
+                    reply = _received(
+                        await self.server.request("/chat/completions", sent, *along, chunks=chunks)
+                    )
             except ProviderError as error:
-                if not (refused := _refused_fields(error, body) - mended):
+                if not (refused := _refused_fields(error, sent) - mended):
                     raise
                 mended |= refused
                 self._refused |= refused
@@ -133,12 +142,14 @@ def _forbid_compression(body: dict[str, Any]) -> None:
 
 
 def _refused_fields(error: ProviderError, body: dict[str, Any]) -> set[str]:
-    """Those that we can do without: `max_tokens`, `temperature`, and reasoning that is not taken back."""
+    """Those that we can do without: `max_tokens`, `temperature`, streaming, and reasoning that is not taken back."""
     said = str(error.body) if error.status_code in (400, 422) else ""
     if "max_tokens" in body and re.search(r"Use \W*max_completion_tokens", said, re.IGNORECASE):
         return {"max_tokens"}
     if "temperature" in body and _NO_TEMPERATURE.search(said):
         return {"temperature"}
+    if "stream_options" in body and re.search(r"\bstream", said, re.IGNORECASE):
+        return {"stream"}
     if "must be passed back" in said and any(_with_thought(m) != m for m in body["messages"]):
         return {_NO_THOUGHT}
     if not re.search("unsupported|not permitted|extra_forbidden", said):

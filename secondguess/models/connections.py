@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from secondguess.models.failures import ProviderError, basic_authentication
+from secondguess.models.streaming import Chunks
 
 T = TypeVar("T")
 
@@ -93,8 +94,10 @@ class Server:
         body: Mapping[str, Any] | None = None,
         headers: Mapping[str, Any] | None = None,
         query: Mapping[str, Any] | None = None,
+        *,
+        chunks: Chunks | None = None,
     ) -> dict[str, Any]:
-        """The JSON object that a POST of `body`, or with none a GET, is answered with."""
+        """The JSON object that a POST of `body`, or with none a GET, is answered with, whole or in `chunks`."""
         import aiohttp
 
         parameters = {**self.query, **(query or {})}
@@ -109,7 +112,11 @@ class Server:
                 proxy=self.proxy,
                 ssl=_trust(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if secure else True,
             ) as response:
-                data = await response.read()
+                streamed = response.ok and response.content_type.endswith(("event-stream", "ndjson"))
+                if chunks and streamed:
+                    async for line in response.content:
+                        chunks.add_line(line)
+                data = json.dumps(chunks.whole()).encode() if chunks and streamed else await response.read()
         except aiohttp.ClientError as error:
             raise ConnectionError(str(error)) from error
         try:

@@ -20,6 +20,7 @@ from secondguess.core.records import Message
 from secondguess.models.connections import Server
 from secondguess.models.failures import ProviderError, status
 from secondguess.models.messages import restore
+from secondguess.models.streaming import Chunks, Watcher, ollama_reply_from
 
 MORE_CONTEXT = (
     "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or give an ollama: model the setting num_ctx."
@@ -56,10 +57,14 @@ class Ollama:
         self._settings = settings
 
     async def complete(
-        self, messages: Sequence[Message], tools: Sequence[Schema], options: dict[str, Any]
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Schema],
+        options: dict[str, Any],
+        show: Watcher | None = None,
     ) -> AIMessage:
         given = {_RENAMED.get(k, k): v for k, v in (self._settings | options).items() if v is not None}
-        body = {"model": self.name, "messages": _sent(messages), "stream": False}
+        body = {"model": self.name, "messages": _sent(messages), "stream": bool(show)}
         body |= {name: given.pop(name) for name in _OUTSIDE_OPTIONS if name in given}
         if (shape := given.pop("response_format", {"type": "text"}))["type"] != "text":
             body["format"] = shape.get("json_schema", {}).get("schema", "json")
@@ -68,8 +73,11 @@ class Ollama:
             body["tools"] = [*map(convert_to_openai_tool, tools)]
         nested = given.pop("options", {})
         body["options"] = nested | {name: value for name, value in given.items() if name not in _NOT_SENT}
+        chunks = Chunks(show, ollama_reply_from) if show else None
         try:
-            reply = await self.server.request("/api/chat", body | {"truncate": False, "shift": False})
+            reply = await self.server.request(
+                "/api/chat", body | {"truncate": False, "shift": False}, chunks=chunks
+            )
         except ProviderError as error:
             if "context length" in str(error):
                 raise ContextOverflowError(f"{error.body}. {MORE_CONTEXT}") from None

@@ -1,5 +1,6 @@
 """Lets a caller watch a reply as it is written. The call is recorded whole, as any other."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,6 +25,34 @@ def watcher(request: object = None) -> Watcher | None:
     """Who watches the call in progress. Given a `request`, only if that is the one being watched."""
     watched, found = _watched.get()
     return found if request is None or request is watched else None
+
+
+class Chunks:
+    """Gathers the JSON objects of a stream, and shows the text in them as it comes."""
+
+    def __init__(self, show: Watcher, whole: Callable[[list[dict[str, Any]]], dict[str, Any]]) -> None:
+        self._show, self._whole, self._text = show, whole, ""
+        self._chunks: list[dict[str, Any]] = []
+
+    def add_line(self, line: bytes) -> None:
+        """A line of server-sent events, or of JSON lines."""
+        data = line.removeprefix(b"data:").strip()
+        if not data.startswith(b"{"):
+            return
+        try:
+            chunk = json.loads(data)
+        except ValueError:
+            raise ConnectionAbortedError("the server broke off its reply") from None
+        self._chunks.append(chunk)
+        delta = chunk.get("message") or (chunk.get("choices") or [{}])[0].get("delta") or {}
+        if isinstance(piece := delta.get("content"), str) and piece:
+            self._text += piece
+            self._show(self._text)
+
+    def whole(self) -> dict[str, Any]:
+        return next((chunk for chunk in self._chunks if chunk.get("error")), None) or self._whole(
+            self._chunks
+        )
 
 
 def completion_from(chunks: list[dict[str, Any]]) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, message_chunk_to_message
 from pydantic_core import to_jsonable_python
 
 from secondguess.core.actions import Schema
@@ -26,6 +26,7 @@ from secondguess.models.credentials import secrets_in, without_secrets
 from secondguess.models.model import Model
 from secondguess.models.ollama import MORE_CONTEXT, Ollama, address
 from secondguess.models.providers import Client, connect
+from secondguess.models.streaming import Watcher, watcher, watching
 
 _BROKEN_OFF = {
     "error",
@@ -210,7 +211,7 @@ def _uses_responses(chat: Any, request: Request) -> bool:
 
 async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessage:
     if isinstance(chat, ChatCompletions | Ollama):
-        return await chat.complete(request.messages, request.tools, options)
+        return await chat.complete(request.messages, request.tools, options, watcher(request))
     model, messages, options, dropped = request.model, request.messages, dict(options), []
     is_anthropic = chat._llm_type == "anthropic-chat"
     if "seed" in options and (is_anthropic or _uses_responses(chat, request)):
@@ -240,6 +241,10 @@ async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessa
         messages = convert.with_cached_prefix(messages, request.tools, options, chat.model_kwargs)
     if model.settings.get("temperature", model.temperature) is not None and _drops_temperature(chat):
         dropped.append("temperature")
+    # Only some of LangChain's clients report a streamed reply's usage unasked.
+    show = None if model.is_local else watcher(request)
+    if show and _is_openai(chat):
+        chat = chat.model_copy(update={"stream_usage": True})
     if request.tools:
         choice = {name: options.pop(name) for name in _TOOL_OPTIONS if name in options}
         try:
@@ -249,8 +254,8 @@ async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessa
                 f"{model} cannot call tools. Use a model that can, or give the agent none."
             ) from None
     try:
-        # The tag keeps a calling graph from streaming our inner replies as its own.
-        reply: AIMessage = await chat.ainvoke(convert.restore(messages), {"tags": ["nostream"]}, **options)
+        with watching(request, watcher(request)):
+            reply = await _invoke(chat, messages, options, show)
     except ValueError as error:
         # This is how ChatOpenAI passes on an error that came inside a 200.
         inside = error.args[0] if type(error) is ValueError and error.args else None
@@ -260,6 +265,20 @@ async def _send(chat: Any, request: Request, options: dict[str, Any]) -> AIMessa
     if dropped:
         reply.response_metadata["warnings"] = [f"It takes no {name}, so none was sent." for name in dropped]
     return reply
+
+
+async def _invoke(
+    chat: Any, messages: Sequence[Message], options: dict[str, Any], show: Watcher | None
+) -> AIMessage:
+    # The tag keeps a calling graph from streaming our inner replies as its own.
+    given = convert.restore(messages), {"tags": ["nostream"]}
+    if show is None:
+        return cast(AIMessage, await chat.ainvoke(*given, **options))
+    reply: Any = None
+    async for chunk in chat.astream(*given, **options):
+        reply = chunk if reply is None else reply + chunk
+        show(reply.text)
+    return cast(AIMessage, message_chunk_to_message(reply))
 
 
 def _drops_temperature(chat: Any) -> bool:

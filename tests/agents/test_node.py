@@ -58,10 +58,10 @@ def test_two_k_level_agents_run_in_parallel_and_share_a_run(invoke, durability, 
 
 
 def test_by_default_the_speakers_are_imagined_and_the_answer_is_prose(invoke):
-    model = ScriptedModel(["Seven, I bet.", "Eight."])
+    model = ScriptedModel(["It likes odd ones.", ["Seven."], '{"answer": "No."}', '{"answer": "Eight."}'])
     graph = parallel(ann=Agent("ann", model, strategy=KLevel(k=2)).as_node())
     assert invoke(graph, {"messages": [("user", "Pick.\nann: Nine.")]})["messages"][-1].content == "Eight."
-    assert "user: Pick.\n  ann: Nine.\n\nYou are user." in model.prompts[0]
+    assert 'user: Pick.\n  ann: Nine.\n\nSuppose that ann then plays "Seven."' in model.prompts[2]
 
 
 def test_reasoning_reaches_neither_the_state_nor_the_stream():

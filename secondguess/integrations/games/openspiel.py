@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.errors import InputError, missing_extra, shorten
@@ -17,6 +17,7 @@ from secondguess.environments.move_log import (
     FORFEIT,
     NUMBERING,
     MoveLogGame,
+    MoveLogState,
     Position,
     UnlistedMove,
     cannot_run,
@@ -64,6 +65,18 @@ class OpenSpiel(MoveLogGame):
     @property
     def most_moves(self) -> int:
         return int(_load(self.game).max_game_length())
+
+    def is_answered(self, state: MoveLogState, move: str) -> bool:
+        return bool(self._begin(state.players, state.seed).moves_seen)
+
+    def foresee(self, state: MoveLogState, move: str) -> MoveLogState | None:
+        """None where chance follows the move, or where the move is only an imagined player's and not legal."""
+        live, moves = cast(_Live, self._rebuilt(state)), dict.fromkeys(self.movers(state), move)
+        if any(move not in legal for legal in live._legal().values()):
+            return None
+        before = len(live.record)
+        live.play(moves)
+        return state.replace(moves=(*state.moves, moves)) if len(live.record) == before + 1 else None
 
     def _begin(self, players: Sequence[str], seed: int) -> "_Live":
         return _Live(self.game, vars(self)["_rules"], players, seed)
@@ -202,7 +215,7 @@ class _Live:
             history=tuple(line for line, seen in self.record if seen),
             moves=tuple(self.moves) if self.moves_seen else (),
             situation=self.about.situation(self.state) if self.about else renumbered(self._situation()),
-            facts={"moves_listed": True},
+            facts={"moves_listed": True, "perfect_information": self.all_seen},
         )
         return Position(public, {seat: self._private(seat) for seat in self.seats}, actions, {})
 

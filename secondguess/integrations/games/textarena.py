@@ -9,7 +9,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, cast
 from unittest.mock import patch
 
 import numpy as np
@@ -23,6 +23,7 @@ from secondguess.environments.move_log import (
     LOCK,
     NUMBERING,
     MoveLogGame,
+    MoveLogState,
     Position,
     UnlistedMove,
     cannot_run,
@@ -64,6 +65,14 @@ class TextArena(MoveLogGame):
     def bounds(self) -> tuple[float, float] | None:
         return (-1, 1) if self.seats > 1 else None
 
+    def is_answered(self, state: MoveLogState, move: str) -> bool:
+        """Whether the game would show the move to everyone. Nothing else of the trial is used."""
+        table = cast(_Live, self._rebuilt(state)).table
+        before = len(table.messages)
+        with contextlib.suppress(InputError):
+            table.step(move)
+        return _shown(move, table.messages[before:])
+
     def _begin(self, players: Sequence[str], seed: int) -> "_Live":
         return _Live(self.game, players, seed)
 
@@ -73,6 +82,10 @@ class _Message(NamedTuple):
     receiver: int
     kind: str
     text: str
+
+
+def _shown(move: str, sent: Sequence[_Message]) -> bool:
+    return any(m.kind == "PLAYER_ACTION" and m.receiver == _EVERYONE and move in m.text for m in sent)
 
 
 class _NeedsModel(BaseException):
@@ -289,9 +302,7 @@ class _Live:
             self.offender = seat
         self.moves.append({})
         sent = self._sort_messages()
-        if taken and any(
-            m.kind == "PLAYER_ACTION" and m.receiver == _EVERYONE and move in m.text for m in sent
-        ):
+        if taken and _shown(move, sent):
             self.moves[-1] = {seat: move}
 
     def position(self) -> Position:

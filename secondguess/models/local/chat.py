@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from secondguess.models.local.tool_format import instructed, prompt_tokens
 from secondguess.models.local.writing import Order, Writing
 from secondguess.models.messages import record
 from secondguess.models.model import sample_weights
+from secondguess.models.streaming import Watcher, watcher
 
 REASONING_TOKENS = 256
 TEXT_TOKENS = 512
@@ -120,6 +122,7 @@ class LocalChat(BaseChatModel):
             top_logprobs * logprobs,
             calling=calling,
             thinking=thinking,
+            show=_on_this_loop(watcher()),
             bare=shape is not None,
             stop=tuple(filter(None, [stop] if isinstance(stop, str) else stop or ())),
         )
@@ -143,6 +146,19 @@ class LocalChat(BaseChatModel):
             usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
         )
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def _on_this_loop(show: Watcher | None) -> Watcher | None:
+    """For the engine's thread, which must outlive a watcher whose loop has closed."""
+    if show is None:
+        return None
+    loop = asyncio.get_running_loop()
+
+    def hand_over(text: str) -> None:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(show, text)
+
+    return hand_over
 
 
 def _shape(response_format: Schema | None) -> Schema | None:

@@ -1,6 +1,6 @@
 """One reply as it is written: free text if that is wanted, then an answer or tool calls, held to a schema."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,7 @@ class Order:
     bare: bool = False
     stop: tuple[str, ...] = ()
     thinking: bool = False
+    show: Callable[[str], object] | None = None
 
 
 class Writing:
@@ -108,6 +109,8 @@ class Writing:
             self._take_free(self._draw(logits))
         if len(self.strand.tokens) >= self.most_tokens:
             self.finish_reason = self.finish_reason or "length"
+        if self.order.show:
+            self.order.show("<think>" * self.order.thinking + self.text)
 
     def _draw(self, logits: torch.Tensor) -> int:
         if not self.order.temperature:
