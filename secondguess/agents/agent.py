@@ -225,7 +225,9 @@ def _graph_listener(name: str, message_id: list[str], tokens: bool, steps: bool)
         if event.kind == "retract":
             message_id.append(str(uuid4()))
         elif event.kind == "answer" and tokens:
-            node.run(push_message, AIMessageChunk(event.text, name=name, id=message_id[-1]), state_key=None)
+            node.run(
+                push_message, AIMessageChunk(content=event.text, name=name, id=message_id[-1]), state_key=None
+            )
 
     return listen if tokens or steps else None
 

@@ -61,6 +61,11 @@ class Public:
     inquiry: Inquiry | None = None
     conversation: Sequence[ChatMessage] = ()
 
+    def text(self, window: int | None = None) -> str:
+        """The rules, the history or its latest `window` lines, and the situation."""
+        history = self.history[-window:] if window else self.history
+        return "\n\n".join(filter(None, [self.rules, "\n".join(history), self.situation]))
+
 
 @dataclass(frozen=True)
 class Private:
@@ -153,9 +158,7 @@ class Observation:
         """The view as a prompt. What players and turns share comes first, so that it is computed once."""
         public = self.public
         identity = f"You are {self.player}." if self.others or public.history else ""
-        history = public.history[-self.window :] if self.window else public.history
-        parts = [public.rules, "\n".join(history), public.situation, identity]
-        parts = parts if self.message is None else [self.message]
+        parts = [public.text(self.window), identity] if self.message is None else [self.message]
         return "\n\n".join(part for part in (*parts, self.private.text, *self.notes) if part)
 
 

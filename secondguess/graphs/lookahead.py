@@ -12,7 +12,6 @@ from secondguess.core.errors import Unreadable, shorten
 from secondguess.core.observation import Observation
 from secondguess.core.values import as_json
 from secondguess.graphs.mind import Mind
-from secondguess.graphs.mindzero.asking import evidence
 
 CANDIDATES = "Do not move yet. List up to {count} different moves that are worth considering now."
 INFER = (
@@ -74,7 +73,7 @@ async def candidates(seen: Observation, count: int, mind: Mind) -> list[Any]:
 
 async def infer(seen: Observation, other: str, outsider: Mind) -> str | None:
     """An onlooker's guess, so that it can go to an imagined player and carry no secret."""
-    prompt = f"{evidence(seen.public, seen.window or 0)}\n\n{INFER.format(other=other)}"
+    prompt = f"{seen.public.text(seen.window)}\n\n{INFER.format(other=other)}"
     guess = await outsider.ask(prompt, FreeText())
     return shorten(guess.value, _LONGEST_GUESS) if guess.valid else None
 

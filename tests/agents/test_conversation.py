@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 
 from secondguess import Agent, Conversation, InputError, Model, Run, Team, Unfinished, Unreadable
@@ -148,6 +149,17 @@ def test_a_server_streams_tool_calls_and_text_and_a_broken_stream_is_retracted(t
     assert (call.text, call.input_tokens, call.messages[-1]["content"]) == ("Two hundred.", 10, "217")
 
 
+def test_langchains_openai_client_streams_and_is_asked_for_its_usage(tmp_path):
+    with Server(sse({"role": "assistant", "content": "Two"}, {"content": " hundred."})) as server:
+        model = ChatOpenAI(model="tiny", base_url=server.url, api_key="test-key")
+        chat = Conversation(Agent("ann", model), run=Run(tmp_path))
+        assert texts(list(chat.stream("300?")), "answer") == ["Two", " hundred."]
+    assert server.requests[0].body["stream_options"] == {"include_usage": True}
+    with Store(tmp_path, write=False) as store:
+        call = store.call(chat.decision.call)
+    assert (call.input_tokens, call.finish_reason) == (10, "stop")
+
+
 def test_a_server_that_cannot_stream_answers_whole():
     with Server(error(400, "Unknown parameter: stream_options"), reply("Two hundred.")) as server:
         events = list(Conversation(Agent("ann", server.model())).stream("300?"))
@@ -219,6 +231,7 @@ def test_the_example_negotiates_with_a_tool_and_memory_in_under_20_lines(monkeyp
     def script(messages, tools):
         if tools and not any(message["role"] == "tool" for message in messages):
             return AIMessage("", tool_calls=[{"name": "price_guide", "args": {"item": "bike"}, "id": "c1"}])
+        return None
 
     requests = serve_legal_answers(monkeypatch, script)
     monkeypatch.setenv("SECONDGUESS_MODEL", "openai:any")

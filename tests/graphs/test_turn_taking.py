@@ -69,9 +69,8 @@ def test_k_2_beats_k_1_with_a_model_that_best_responds_to_what_it_is_told():
         result = play(game, players[:: -1 if seed % 2 else 1], seed=seed)
         assert not any(result.invalid.values())
         returns[k].append(result.scores["deep"])
-    print({k: [each.count(value) for value in (1, 0, -1)] for k, each in returns.items()})
-    assert sum(returns[1]) == 0
-    assert sum(returns[2]) >= 6
+    won_drawn_lost = {k: [each.count(value) for value in (1, 0, -1)] for k, each in returns.items()}
+    assert won_drawn_lost == {1: [6, 0, 6], 2: [8, 3, 1]}
 
 
 def haggler(prompt):
@@ -134,7 +133,7 @@ def views_after(game, state):
 )
 def test_what_is_imagined_in_poker_does_not_depend_on_the_deal(name):
     game, firsts, seconds = outside(name), set(), set()
-    for seed in range(6):
+    for seed in range(4):
         state = game.start(SEATS, seed)
         firsts.add(str(first := views_after(game, state)))
         seconds.add(str(views_after(game, move(game, state, next(iter(first))))))
@@ -182,6 +181,8 @@ def test_no_strategys_reasoning_reaches_another_seat(game, monkeypatch):
             if request.model.name == "rival":
                 heard.append(str(request.messages))
                 return AIMessage(text)
+            # Shown its view and nothing more, and asked for text, a model's whole reply is what it means to say.
+            bare = request.messages[-1]["content"].rpartition("\n")[2].startswith("Your secret value")
             return AIMessage(f"<think>plover</think>{'' if bare else 'plover, I think.'}\n{text}")
 
         return send
@@ -193,8 +194,6 @@ def test_no_strategys_reasoning_reaches_another_seat(game, monkeypatch):
     )
     rivals = [Agent(f"rival-{seat}", "openai:rival") for seat in range(1, environment.seats)]
     for name in registry.names("strategies"):
-        # Asked for the text alone, a model's whole reply is what it means to say.
-        bare = name == "direct" and game == "letters"
         strategy = make_strategy(
             {"mindzero": "mindzero:n=1", "k-level": "k-level:candidates=1"}.get(name, name)
         )

@@ -60,7 +60,7 @@ class Hypotheses(ActionSpace):
 def evidence(public: Public, window: int) -> str:
     if public.inquiry and public.inquiry.actions:
         return f"{public.inquiry.context}\n\n{public.inquiry.actions}"
-    return "\n\n".join(filter(None, [public.rules, "\n".join(public.history[-window:]), public.situation]))
+    return public.text(window)
 
 
 async def propose(
