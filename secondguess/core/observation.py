@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from secondguess.core.actions import ActionSpace, FreeText, Structured
+from secondguess.core.actions import ActionSpace, FreeText, Structured, Text
 from secondguess.core.errors import InputError, unknown
 from secondguess.core.values import Frozen, as_json
 
@@ -148,6 +148,9 @@ class Observation:
         view = self.imagine(seats[(seats.index(self.player) + 1) % len(seats)])
         supposed = SUPPOSE.format(player=self.player, move=as_json(move))
         public = replace(view.public, situation=f"{view.public.situation}\n\n{supposed}".strip())
+        if public.facts.get("perfect_information"):
+            # There the public list of this player's moves is that of the position which is left behind.
+            public = replace(public, actions={**public.actions, self.player: Text()})
         return replace(view, public=public, notes=(ANSWER_IT,), turn_taking=True)
 
     def noting(self, note: str) -> Observation:

@@ -151,6 +151,15 @@ def test_no_reply_is_imagined_to_a_move_that_ends_the_game_or_is_secret():
         assert seen.after(getattr(seen.action, "options", ["[rock]"])[0]) is None
 
 
+def test_past_a_roll_of_dice_no_old_list_of_moves_is_shown():
+    game = outside("openspiel:game=backgammon")
+    state = game.start(SEATS, 0)
+    seen = observe(game, state, game.movers(state)[0])
+    while "Suppose" not in (view := seen.after(seen.action.options[0])).text():
+        seen = view
+    assert "one of" not in view.after("Pass").action.describe()
+
+
 @dataclass(frozen=True)
 class Letters(Negotiation):
     """Two turns, in which a move is free text that the other player reads."""

@@ -258,7 +258,7 @@ def test_deepseek_gets_empty_reasoning_for_a_reply_that_had_none():
 def test_openrouter_is_told_not_to_cut_a_prompt_unless_the_user_asks(monkeypatch, settings, plugins):
     sent = []
 
-    async def request(server, path, body, *others):
+    async def request(server, path, body, *others, **options):
         sent.append(body)
         return chat().body
 
