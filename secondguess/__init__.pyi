@@ -8,6 +8,7 @@ from .core.errors import RequirementNotMet as RequirementNotMet
 from .core.errors import SecondguessError as SecondguessError
 from .core.errors import Unfinished as Unfinished
 from .core.errors import Unreadable as Unreadable
+from .core.image import Image as Image
 from .core.interventions import Input as Input
 from .core.interventions import Remove as Remove
 from .core.interventions import Replace as Replace

@@ -107,6 +107,7 @@ class Agent:
             f"instructions:{self.name}", "user", self.instructions, every_turn=True
         )
         mind = Mind(self.model, scope, instructions or "", self.skills, self.tools, self.tool_rounds, earlier)
+        mind = replace(mind, images=observation.public.images)
         decision, memory = await self.strategy.decide(observation, memory, mind)
         notes = reading_notes(self.skills, mind.tool_calls)
         if mind.tool_calls:

@@ -136,7 +136,7 @@ async def decide_once(
     memory = _copy({} if memory is None else memory, player.name)
     draw = secrets.token_hex(8) if seed is None else seed
     # With no turn to count, what is seen tells decisions apart. Else one seed would freeze a tool's result.
-    moment = fingerprint(seen.text(), seen.public.moves, seen.action.schema(), memory)
+    moment = fingerprint(seen.text(), seen.public.moves, seen.action.schema(), memory, *seen.public.images)
     answer = listener and _Answer(listener, player.name)
     async with resources_of(run).open() as gateway:
         scope = Scope(gateway, Ledger(), (), listener=answer, answering=bool(answer) and alone)

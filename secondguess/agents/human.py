@@ -13,6 +13,7 @@ from secondguess.core.errors import Unfinished, Unreadable
 from secondguess.core.observation import Observation
 from secondguess.core.plain import plain
 from secondguess.runtime.scope import Scope
+from secondguess.runtime.vision import refuse_images
 
 _terminal = threading.Lock()
 
@@ -28,6 +29,7 @@ class Human:
         return 0
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        refuse_images(observation, self.name)
         public = observation.public
         news = public.history[memory.get("told", 0) :] if self.shows_history else []
         shown = ["" if memory else public.rules, *news, public.situation, observation.private.text]

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from secondguess.core.actions import ActionSpace, FreeText, Structured, Text
 from secondguess.core.errors import InputError, unknown
+from secondguess.core.image import Image
 from secondguess.core.values import Frozen, as_json
 
 SUPPOSE = "Suppose that {player} then plays {move}, and that play goes on."
@@ -49,6 +50,7 @@ class Public:
     `situation` says how things stand now. `facts` gives scripted players the same knowledge as data.
     A `planner` tells a belief tracker how players act here, and an `inquiry` that a mind is asked about.
     `conversation` holds the messages that came before, which a model is sent with their roles.
+    `images` go with each question that a player's model is asked.
     """
 
     rules: str
@@ -60,6 +62,11 @@ class Public:
     planner: Planner | None = field(default=None, compare=False, repr=False)
     inquiry: Inquiry | None = None
     conversation: Sequence[ChatMessage] = ()
+    images: Sequence[Image] = ()
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.images, list | tuple) and all(isinstance(i, Image) for i in self.images)):
+            raise InputError("`images` is a list of Image objects. Use Image.load(path) for a file.")
 
     def text(self, window: int | None = None) -> str:
         """The rules, the history or its latest `window` lines, and the situation."""
@@ -108,18 +115,19 @@ class Observation:
         player: str = "Player 1",
         moves: Sequence[Mapping[str, Any]] = (),
         turn_taking: bool = False,
+        images: Sequence[Image] = (),
     ) -> Observation:
         """An observation with no environment behind it.
 
         Without `action` the answer is free text. The `others` have the same action, unless a mapping gives
         each its own. `moves` lists the turns so far, for strategies that learn from them. With
-        `turn_taking`, the others answer this move, and do not move at the same time.
+        `turn_taking`, the others answer this move, and do not move at the same time. All see the `images`.
         """
         if isinstance(others, str) or player in others:
             raise InputError(f"`others` must be a list of names without {player!r}, not {others!r}.")
         own = _space(action)
         theirs = {name: _space(others[name]) if isinstance(others, Mapping) else own for name in others}
-        public = Public(situation, {player: own, **theirs}, moves=moves)
+        public = Public(situation, {player: own, **theirs}, moves=moves, images=images)
         return cls(player, public, Private(private), own, turn_taking=turn_taking)
 
     @property

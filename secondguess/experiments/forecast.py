@@ -23,7 +23,7 @@ from secondguess.evaluators.backtrace.parts import PartsAudit
 from secondguess.evaluators.evaluator import Plan, Unplanned
 from secondguess.evaluators.tournament.tournament import Tournament
 from secondguess.experiments.experiment import Experiment, title
-from secondguess.models.messages import CHARACTERS, assistant, tokens
+from secondguess.models.messages import CHARACTERS, IMAGE_TOKENS, assistant, tokens
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runner.loop import Setup
@@ -302,7 +302,7 @@ def _assumptions(prose_tokens: int) -> list[str]:
     return [
         "A sample of the work was played with random legal answers. Real games may differ in length.",
         f"A token is {CHARACTERS} characters. A reply that reasons or writes freely is {prose_tokens} tokens,"
-        " or the model's limit if that is lower.",
+        f" or the model's limit if that is lower. An image is {IMAGE_TOKENS} tokens.",
         "No reply needs a repair or calls a tool, and the run holds no calls yet.",
         "Hidden reasoning tokens are not counted, and can multiply the cost of a model that uses them.",
     ]

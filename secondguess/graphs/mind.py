@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 
 from secondguess.core.actions import ActionSpace
 from secondguess.core.decision import Decision
+from secondguess.core.image import Image
 from secondguess.core.observation import ChatMessage
 from secondguess.core.records import Message
 from secondguess.core.skill import Skill
@@ -22,6 +23,7 @@ from secondguess.runtime.asking import ask, question, settle
 from secondguess.runtime.scope import Scope
 from secondguess.runtime.skills import skill_prompt, skill_tools
 from secondguess.runtime.tool_loop import ROUNDS, converse
+from secondguess.runtime.vision import with_images
 
 # There is always a system message. Without one, some chat templates add their own, and a run with no skill
 # would then differ in more than the skill.
@@ -43,6 +45,8 @@ class Mind:
     conversation: Sequence[ChatMessage] = ()
     tool_calls: list[Message] = field(default_factory=list, compare=False)
     """Each call of a tool that the model has asked for, here or in a mind made from this one."""
+    images: Sequence[Image] = ()
+    """Those of the observation, which go with every question."""
 
     async def ask(self, prompt: str, action: ActionSpace, *, reason: bool = False) -> Decision:
         """Ask in a fresh conversation. With `reason`, the model may write freely before its answer."""
@@ -51,7 +55,7 @@ class Mind:
             earlier = [*map(_in_words, earlier)]
         # Stored runs of hosted models with the user's own tools were asked without this reminder.
         remind = self._offered != self.tools or bool(self.tools and self.model.is_local)
-        last = question(prompt, action, reason, remind)
+        last = await with_images(question(prompt, action, reason, remind), self.images, self.model)
         messages = [system(self._briefing()), *earlier, *([last] if last["content"] or not earlier else [])]
         if not self._offered:
             return await ask(self.scope, self.model, messages, action, reason=reason)
@@ -87,7 +91,7 @@ class Mind:
 
     def imagine(self, other: str, model: Model | None = None) -> Mind:
         """Another player's mind, with none of this one's instructions, skills or tools."""
-        return Mind(model or self.model, self.aside().scope.at("as", other))
+        return Mind(model or self.model, self.aside().scope.at("as", other), images=self.images)
 
     def _briefing(self) -> str:
         """The one system message. Some chat templates take no second one, so a task's own joins it."""

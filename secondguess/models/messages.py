@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from pydantic_core import to_jsonable_python
 
+from secondguess.core.image import INLINE_DATA
 from secondguess.core.records import Message
 
 CHARACTERS = 4
 """In a token, on average."""
+IMAGE_TOKENS = 1000
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 """Where OpenAI-compatible servers put a model's reasoning, or its signature."""
@@ -86,7 +88,8 @@ def restore(messages: Sequence[Message]) -> list[BaseMessage]:
 
 def tokens(text: str) -> int:
     """A rough count, for estimates."""
-    return math.ceil(len(text) / CHARACTERS)
+    text, images = INLINE_DATA.subn("", text)
+    return math.ceil(len(text) / CHARACTERS) + images * IMAGE_TOKENS
 
 
 def encodable(text: str) -> str:

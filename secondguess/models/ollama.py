@@ -4,6 +4,7 @@ Ollama drops old messages and then the middle of a prompt to fit its context, an
 API can be told not to, and LangChain's client has no way to tell it.
 """
 
+import asyncio
 import json
 import math
 import os
@@ -55,6 +56,7 @@ class Ollama:
         key = settings.get("api_key") or os.environ.get("OLLAMA_API_KEY")
         self.name, self.server = name, Server.at(url, key, headers, settings.pop("default_query", {}))
         self._settings = settings
+        self._capabilities: list[str] | None = None
 
     async def complete(
         self,
@@ -88,6 +90,16 @@ class Ollama:
         if given.get("tool_choice") not in (None, "none", "auto"):
             received.response_metadata["warnings"] = ["Ollama cannot force a tool, so the model chose."]
         return received
+
+    async def takes_images(self) -> bool | None:
+        """None if the server does not say."""
+        if self._capabilities is None:
+            try:
+                shown = await asyncio.wait_for(self.server.request("/api/show", {"model": self.name}), 10)
+            except (ProviderError, ConnectionError, TimeoutError):
+                shown = {}
+            self._capabilities = shown.get("capabilities") or []
+        return "vision" in self._capabilities if self._capabilities else None
 
     async def contexts(self) -> dict[str, int] | None:
         """The context of each loaded model, or None if the server is not Ollama."""

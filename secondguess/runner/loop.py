@@ -26,6 +26,7 @@ from secondguess.environments.scripted import Scripted
 from secondguess.runtime.inputs import Inputs
 from secondguess.runtime.player import Player, take_turn
 from secondguess.runtime.scope import Scope
+from secondguess.runtime.vision import require_vision
 
 MOST_TURNS = 10_000
 _MEMORY = TypeAdapter(Memory)
@@ -173,15 +174,13 @@ async def _play_turns(
     while movers := environment.movers(state):
         if len(turns) >= MOST_TURNS:
             raise InputError(f"{environment.name} has not ended after {MOST_TURNS} turns.")
+        views = {name: observe(environment, state, name) for name in movers}
+        if views[movers[0]].public.images:
+            # All seats, or the first mover would pay for a game that a later one cannot play.
+            await require_vision(seats)
         moves = await together(
             *(
-                decide(
-                    seats[name],
-                    observe(environment, state, name),
-                    memories[name],
-                    len(turns),
-                    scope.at(len(turns), name),
-                )
+                decide(seats[name], views[name], memories[name], len(turns), scope.at(len(turns), name))
                 for name in movers
             )
         )

@@ -1,11 +1,14 @@
 """A model's probability of "yes" against "no", from the log-probabilities of its first token."""
 
 import math
+from collections.abc import Sequence
 
+from secondguess.core.image import Image
 from secondguess.models.messages import user
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
 from secondguess.runtime.scope import Scope
+from secondguess.runtime.vision import with_images
 
 ALTERNATIVES = 20
 
@@ -15,10 +18,13 @@ def gives_logprobs(model: Model) -> bool:
     return model.is_local or (model.provider == "openai" and model.base_url is not None)
 
 
-async def probability_of_yes(scope: Scope, model: Model, prompt: str) -> float | None:
+async def probability_of_yes(
+    scope: Scope, model: Model, prompt: str, images: Sequence[Image] = ()
+) -> float | None:
     """P(yes) / (P(yes) + P(no)). None when neither is among the likeliest tokens, or none are given."""
     options = {"logprobs": True, "top_logprobs": ALTERNATIVES, "max_tokens": 1}
-    call = await scope.call(Request(model, [user(f"{prompt} Answer only Yes or No.")], options=options))
+    asked = await with_images(user(f"{prompt} Answer only Yes or No."), images, model)
+    call = await scope.call(Request(model, [asked], options=options))
     yes, no = (
         sum(math.exp(log) for token, log in call.first_tokens or [] if token.strip().casefold() == word)
         for word in ("yes", "no")

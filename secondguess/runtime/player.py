@@ -6,6 +6,7 @@ from secondguess.core.decision import Decision, Memory
 from secondguess.core.observation import Observation
 from secondguess.runtime.asking import refused
 from secondguess.runtime.scope import Scope
+from secondguess.runtime.vision import require_vision
 from secondguess.traces.conventions import CALL
 
 
@@ -23,6 +24,8 @@ class Player(Protocol):
 async def take_turn(
     player: Player, observation: Observation, memory: Memory, scope: Scope
 ) -> tuple[Decision, Memory]:
+    if observation.public.images:
+        await require_vision(player)
     with scope.span(
         f"invoke_agent {player.name}", "invoke_agent", {"gen_ai.agent.name": player.name}
     ) as inner:

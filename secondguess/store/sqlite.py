@@ -19,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from secondguess.core.errors import InputError, Unfinished, unknown
+from secondguess.core.image import INLINE_DATA
 from secondguess.core.records import Call, Episode, Score, Span
 from secondguess.core.results import Result
 from secondguess.store.schema import APPLICATION, FORMAT, FORMAT_1, TO_FORMAT_2, TRACES, result_name
@@ -32,6 +33,8 @@ WITH RECURSIVE chain (previous, text, depth) AS (
 ) SELECT text FROM chain ORDER BY depth DESC
 """
 _LINE_END = re.compile(r"(?<=\\n)(?!\\n)|(?<=\}, )")
+_IMAGE_ID = re.compile("\x01([0-9a-f]+)\x01")
+"""Stands in a prompt for an image's data. JSON holds no bare control character."""
 _SHARED_IN_CALLS = ("tools", "options", "answer_schema", "settings")
 _BESIDE_EPISODES = {"inputs", "interventions", "parent"}
 _SHORT = 120
@@ -185,13 +188,17 @@ class Store:
         return json.loads(text)
 
     def add_call(self, call: Call, *, overwrite: bool = False) -> None:
-        """Commit a call. Its prompt is a chain of lines, so a beginning that prompts share is stored once."""
+        """Commit a call. Its prompt is a chain of lines, so a beginning that prompts share is stored once.
+
+        So is an image, wherever it stands.
+        """
         chain, last, prompt = [], b"", json.dumps(call.messages)
-        for line in _LINE_END.split(prompt):
-            previous, last = last, _digest(last + line.encode())
-            chain.append((last, previous, line))
         fields = call.model_dump(exclude={"key", "messages", *_SHARED_IN_CALLS}, exclude_defaults=True)
         with self._errors(), self._db:
+            short = INLINE_DATA.sub(lambda data: f"\x01{self._share(data[0])}\x01", prompt)
+            for line in _LINE_END.split(short):
+                previous, last = last, _digest(last + line.encode())
+                chain.append((last, previous, line))
             for link in reversed(chain):
                 if not self._db.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", link).rowcount:
                     break
@@ -209,6 +216,7 @@ class Store:
             if row is None:
                 return None
             prompt = "".join(text for (text,) in self._db.execute(_PROMPT, (row[0],)))
+            prompt = _IMAGE_ID.sub(lambda id: self._shared(id[1]), prompt)
             fields = json.loads(_unseal(row[1], key + prompt))
             fields |= {name: self._shared(fields[name]) for name in _SHARED_IN_CALLS if name in fields}
             return Call(key=key, messages=json.loads(prompt), **fields)

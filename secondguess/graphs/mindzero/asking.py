@@ -93,7 +93,10 @@ async def log_weight(
 
 
 async def _chance(mind: Mind, prompt: str, logprobs: bool) -> float | None:
-    if logprobs and (chance := await probability_of_yes(mind.scope, mind.model, prompt)) is not None:
+    if (
+        logprobs
+        and (chance := await probability_of_yes(mind.scope, mind.model, prompt, mind.images)) is not None
+    ):
         return chance
     rating = await mind.at("rating").ask(f"{prompt} {RATE}", _SCALE)
     return (rating.value + 0.5) / 11 if rating.valid else None

@@ -38,6 +38,7 @@ from secondguess.models.model import Model, default_model
 from secondguess.runtime.asking import question
 from secondguess.runtime.scope import Scope
 from secondguess.runtime.skills import skill_prompt, skill_tools
+from secondguess.runtime.vision import refuse_images
 
 
 @dataclass(frozen=True, init=False)
@@ -111,6 +112,7 @@ class App(AppSettings):
         return None
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        refuse_images(observation, self.name)
         note_skills(scope, self.skills)
         earlier = [message.content for message in observation.public.conversation]
         invocation = Invocation(self, scope, [_prompt(observation), *earlier])

@@ -30,6 +30,7 @@ from secondguess.models.model import Model, default_model
 from secondguess.runtime.asking import question
 from secondguess.runtime.gateway import Gateway, refusal
 from secondguess.runtime.scope import Scope
+from secondguess.runtime.vision import refuse_images
 
 TIMEOUT = 300
 ADVICE = "Have the program print its answer alone, and all else to stderr"
@@ -87,6 +88,7 @@ class Command:
         return None
 
     async def act(self, observation: Observation, memory: Memory, scope: Scope) -> tuple[Decision, Memory]:
+        refuse_images(observation, self.name)
         note_skills(scope, self.skills)
         asked = question(observation.text(), observation.action)["content"]
         task = transcript(observation.public.conversation, asked)
