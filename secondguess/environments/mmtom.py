@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from secondguess.core.actions import fold
@@ -40,6 +41,13 @@ def load_mmtom(path: str | os.PathLike[str]) -> list[Question]:
     if not questions:
         raise fault(source, None, "the file holds no questions.")
     return questions
+
+
+def without_actions(question: Question) -> Question:
+    """The same question, with the flat and the options but nothing of what the person did."""
+    task, hidden = question.task, "(not shown)"
+    context = task.context.removesuffix(question.inquiry.actions) + hidden
+    return replace(question, task=task.replace(context=context), inquiry=replace(question.inquiry, actions=hidden))
 
 
 def _question(record: JsonObject, number: str) -> Question:

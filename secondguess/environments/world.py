@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -58,10 +58,29 @@ class Question:
         actions = {state.player: Choice(self.task.choices)}
         return replace(self.seen, situation=situation, actions=actions, inquiry=self.inquiry)
 
+    def blind_score(self) -> float | None:
+        """What a reader earns that sees no action and picks by the prior, with ½ for a tie. It needs a planner."""
+        if self.seen.planner is None:
+            return None
+        options = self.inquiry.hypotheses
+        priors = dict(zip(options, self.seen.planner.priors(self.seen, list(options.values())), strict=True))
+        return likeliest_is(priors, self.task.answer or "")
+
     def __getattr__(self, name: str) -> Any:
         if name in ("start", "movers", "private", "action", "step", "scores"):
             return getattr(self.task, name)
         raise AttributeError(name)
+
+
+def likeliest_is(belief: Mapping[str, float], truth: str) -> float:
+    """The chance that the likeliest hypothesis is `truth`, when a tie is drawn by lot."""
+    most = max(belief.values())
+    best = [hypothesis for hypothesis, chance in belief.items() if chance == most]
+    return (truth in best) / len(best)
+
+
+Policy = Callable[[Observation], Any]
+"""An assistant that needs no model and no memory."""
 
 
 class World(Game, ABC):
@@ -118,7 +137,21 @@ class World(Game, ABC):
 
     @abstractmethod
     def questions(self, seed: int) -> Sequence[Question]:
-        """The questions about the episode of `watch(seed)`, at most one of each kind."""
+        """The questions about the episode of `watch(seed)`, at most one of each kind.
+
+        The start alone may tell their answers. To measure a reader of actions, use `twins`.
+        """
+
+    def twins(self, seed: int) -> Sequence[Question] | None:
+        """Pairs of questions, one after the other, that only the actions can answer. None if it makes none.
+
+        A pair has one start, one wording and the same options, with two goals, two walks and opposite answers.
+        """
+        return None
+
+    def controls(self) -> Mapping[str, Policy]:
+        """The world's own simpler assistants, by name, to measure a speedup against."""
+        return {}
 
     @abstractmethod
     def scene(self, state: Any) -> Scene: ...

@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from secondguess.core.errors import unknown
-from secondguess.core.observation import Belief, Observation, Private, Public
+from secondguess.core.observation import LEAST_CHANCE, Belief, Observation, Private, Public
 from secondguess.environments.grid.rules import (
     GOALS,
     NAMES,
@@ -201,6 +203,15 @@ class GridPlanner(PersonPlanner):
 
     def private(self, public: Public, belief: Belief) -> Private | None:
         return Private(goal_text(_pair(max(belief, key=belief.__getitem__)))) if belief else None
+
+
+def move_by_even_prior(observation: Observation) -> str | None:
+    """The assistant with exact inference that does not know the start rule, and so allows all 28 pairs."""
+    planner = GridPlanner()
+    steps = np.reshape(planner.likelihoods(observation.public, PERSON, list(GOALS)), (-1, len(GOALS)))
+    logs = np.log(np.maximum(steps, LEAST_CHANCE)).sum(0)
+    weights = np.exp(logs - logs.max())
+    return planner.respond(observation, dict(zip(GOALS, (weights / weights.sum()).tolist(), strict=True)))
 
 
 def _layout(public: Public) -> Layout:

@@ -4,7 +4,8 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from itertools import combinations
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from secondguess.core.decision import Decision
 from secondguess.core.observation import Inquiry, Private, Public
 from secondguess.core.values import Frozen
 from secondguess.environments.game import require_seats
-from secondguess.environments.grid.planner import GridPlanner, action_probs
+from secondguess.environments.grid.planner import GridPlanner, action_probs, move_by_even_prior
 from secondguess.environments.grid.rules import (
     ACTIONS,
     GOALS,
@@ -40,6 +41,7 @@ from secondguess.environments.world import (
     PERSON,
     RIGHT_AT_LEAST,
     WRONG_BELOW,
+    Policy,
     Question,
     Scene,
     World,
@@ -51,6 +53,8 @@ Actions = tuple[str | None, str | None]
 
 _CHOICE = Choice(ACTIONS)
 _PLANNER = GridPlanner()
+_STARTS = 40
+"""The starts that a seed may try on its map, to find twins of each kind."""
 
 
 class GridState(Frozen):
@@ -127,16 +131,50 @@ class GridWorld(World):
 
     def watch(self, seed: int) -> Iterator[Public]:
         state = self.start([PERSON, ASSISTANT], seed)
+        for record in self._walk(state):
+            yield record.public()
+
+    def _walk(self, state: GridState) -> Iterator["_Record"]:
+        """One record of the person alone, after each step that it gains."""
         record = _Record(state, self.limit)
         for step in range(self.limit):
-            action = draw(action_probs(record.layout, record.frames[-1], state.goal), luck(seed, step))
-            record.add((action, self.stay))
-            yield record.public()
+            probs = action_probs(record.layout, record.frames[-1], state.goal)
+            record.add((draw(probs, luck(state.seed, step)), self.stay))
+            yield record
             if is_met(record.frames[-1], state.goal):
                 return
 
     def questions(self, seed: int) -> Sequence[Question]:
         return list(ask(seed, list(self.watch(seed)), self.start([PERSON, ASSISTANT], seed).goal))
+
+    def twins(self, seed: int) -> Sequence[Question]:
+        """A pair of the kind `picked` and one of `carrying`, on the map of `seed`.
+
+        `destination` has none: two people who will pick up the same object walk alike until they do.
+        """
+        state, rng = self.start([PERSON, ASSISTANT], seed), random.Random(f"grid twins {seed}")
+        found: dict[str, list[Question]] = {"picked": [], "carrying": []}
+        for _ in range(_STARTS):
+            allowed = _PLANNER.hypotheses(self.public(state))
+            walks = [self._moments(state.replace(goal=GOALS[name])) for name in allowed]
+            for kind in found:
+                found[kind] = found[kind] or _pair_up(seed, kind, [w[kind] for w in walks if w], rng)
+            if all(found.values()):
+                break
+            frame, _ = deal(layout_of(state.walls), rng)
+            state = state.replace(first=frame, now=frame)
+        return [question for pair in found.values() for question in pair]
+
+    def _moments(self, state: GridState) -> dict[str, "_Moment"]:
+        *_, record = self._walk(state)
+        return {
+            kind: _Moment(given, right, self.public(state.replace(moves=moves)))
+            for kind, (step, given, right) in _halfway(record.frames, state.goal).items()
+            if kind != "destination" and (moves := tuple((a, self.stay) for a in record.actions[:step]))
+        }
+
+    def controls(self) -> Mapping[str, Policy]:
+        return {"even_prior": move_by_even_prior}
 
     def scene(self, state: GridState) -> Scene:
         return Scene(
@@ -190,38 +228,63 @@ KINDS = {
 }
 
 
+class _Moment(NamedTuple):
+    """What is `public` when a question states one object of the goal, and asks for the other."""
+
+    given: int
+    right: int
+    public: Public
+
+
+def _halfway(frames: Sequence[Frame], goal: Pair) -> dict[str, tuple[int, int, int]]:
+    """By kind: the step at which it is asked, the object that is given, and the right one."""
+    pick = next((step for step, frame in enumerate(frames) if frame.person_holds is not None), None)
+    if pick is None:
+        return {}
+    picked, destination = goal if frames[pick].person_holds == goal[0] else goal[::-1]
+    return {
+        "picked": (pick // 2, destination, picked),
+        "destination": (pick // 2, picked, destination),
+        "carrying": ((pick + len(frames) - 1) // 2, picked, destination),
+    }
+
+
+def _question(id: str, kind: str, moment: _Moment, options: Sequence[int]) -> Question:
+    task = Task(
+        id=id,
+        question=KINDS[kind].format(OBJECTS[moment.given]),
+        choices=tuple(OBJECTS[option] for option in options),
+        answer=OBJECTS[moment.right],
+    )
+    hypotheses = {OBJECTS[option]: NAMES[moment.given, option] for option in options}
+    return Question(kind, task, Inquiry(PERSON, hypotheses), moment.public)
+
+
 def ask(seed: int, seen: Sequence[Public], goal: Pair) -> Iterator[Question]:
     """The questions whose options the actions tell apart. `seen[n]` is what is public after n + 1 steps."""
-    held = [frame.person_holds for frame in seen[-1].facts["frames"]]
-    pick = next((step for step, thing in enumerate(held) if thing is not None), None)
-    if pick is None:
-        return
-    picked, destination = goal if held[pick] == goal[0] else goal[::-1]
-    moments = [
-        (pick // 2, destination, picked),
-        (pick // 2, picked, destination),
-        ((pick + len(seen)) // 2, picked, destination),
-    ]
     rng = random.Random(f"grid questions {seed}")
-    for number, (kind, (step, given, right)) in enumerate(zip(KINDS, moments, strict=True)):
-        public = seen[step - 1]
-        if wrong := _ruled_out(public, given, right):
+    for number, (kind, (step, given, right)) in enumerate(_halfway(seen[-1].facts["frames"], goal).items()):
+        moment = _Moment(given, right, seen[step - 1])
+        if wrong := _ruled_out(moment):
             options = [right, rng.choice(wrong)][:: 1 if (seed + number) % 2 else -1]
-            task = Task(
-                id=f"{seed}-{kind}",
-                question=KINDS[kind].format(OBJECTS[given]),
-                choices=tuple(OBJECTS[option] for option in options),
-                answer=OBJECTS[right],
-            )
-            hypotheses = {OBJECTS[option]: NAMES[given, option] for option in options}
-            yield Question(kind, task, Inquiry(PERSON, hypotheses), public)
+            yield _question(f"{seed}-{kind}", kind, moment, options)
 
 
-def _ruled_out(public: Public, given: int, right: int) -> list[int]:
+def _pair_up(seed: int, kind: str, moments: Sequence[_Moment], rng: random.Random) -> list[Question]:
+    """Two walks from one start that share the given object, each of which rules out the other's answer."""
+    for one, other in combinations(rng.sample(moments, len(moments)), 2):
+        if one.given == other.given and other.right in _ruled_out(one) and one.right in _ruled_out(other):
+            options = rng.sample([one.right, other.right], 2)
+            return [_question(f"{seed}-{kind}-{n}", kind, m, options) for n, m in enumerate((one, other), 1)]
+    return []
+
+
+def _ruled_out(moment: _Moment) -> list[int]:
     """The objects that may be the wrong option: none unless the right one is likely enough.
 
     A pair must be unlikely even if the prior allowed it, so that the actions always tell the answer.
     """
+    given, right, public = moment
     planner, goals = GridPlanner(), list(GOALS)
     likelihood = np.prod(planner.likelihoods(public, PERSON, goals), axis=0)
     prior = np.array(planner.priors(public, goals))

@@ -110,6 +110,13 @@ def assist(view: View, goals: Table, belief: Array) -> str:
     return _fetch(view, on_target @ left, surplus)
 
 
+def open_containers(observation: Observation) -> str:
+    """The assistant that infers nothing: it opens the nearest closed container, and never carries."""
+    view = observation.public.facts["views"][-1]
+    away = np.where(knowledge(view).closed, distances(view.rooms, view.at[1]), np.inf)
+    return (np.isfinite(away).any() and errand(view, 1, PLACES[int(away.argmin())])) or WAIT
+
+
 def _carry(view: View, needed: Array) -> str:
     """`needed` is the chance, by place, that the place is the target and lacks the object in hand."""
     target = int(needed.argmax())

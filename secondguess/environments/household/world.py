@@ -30,13 +30,14 @@ from secondguess.environments.household.flat import (
     situation,
 )
 from secondguess.environments.household.goals import GOALS, PRIOR, Goal, as_goal
-from secondguess.environments.household.planner import HouseholdPlanner
+from secondguess.environments.household.planner import HouseholdPlanner, open_containers
 from secondguess.environments.task import Task
 from secondguess.environments.world import (
     ASSISTANT,
     PERSON,
     RIGHT_AT_LEAST,
     WRONG_BELOW,
+    Policy,
     Question,
     Scene,
     World,
@@ -48,6 +49,8 @@ Moves = tuple[tuple[str | None, str | None], ...]
 
 _PLANNER = HouseholdPlanner()
 _DEEPEST = 100
+_RIVALS = 3
+"""The other goals that a seed may try, to find a twin of each kind."""
 
 # For drawing, a room is two cells wide with a wall after it, and a corridor runs through the middle row.
 _ROOM_WIDTH, _HEIGHT, _CORRIDOR = 3, 5, 2
@@ -127,15 +130,35 @@ class Household(World):
         return as_goal(state.goal).met(state.now)
 
     def watch(self, seed: int) -> Iterator[Public]:
-        state = self.start([PERSON, ASSISTANT], seed)
+        return self._walk(self.start([PERSON, ASSISTANT], seed))
+
+    def _walk(self, state: HouseholdState) -> Iterator[Public]:
         public = self.public(state)
         while self.movers(state):
-            move = draw(_PLANNER.action_probs(public, state.goal), luck(seed, len(state.moves)))
+            move = draw(_PLANNER.action_probs(public, state.goal), luck(state.seed, len(state.moves)))
             state = state.replace(moves=(*state.moves, (move, self.stay)))
             yield (public := self.public(state))
 
     def questions(self, seed: int) -> Sequence[Question]:
         return list(ask(seed, list(self.watch(seed)), as_goal(self.start([PERSON, ASSISTANT], seed).goal)))
+
+    def twins(self, seed: int) -> Sequence[Question]:
+        """At most one pair of each kind: the episode of `seed`, and its flat with another goal."""
+        state, rng = self.start([PERSON, ASSISTANT], seed), random.Random(f"household twins {seed}")
+        goal, seen, found = as_goal(state.goal), list(self._walk(state)), []
+        for kind in KINDS:
+            own = _clear_moments(kind, seen, goal)
+            for rival in rng.sample(list(own), min(len(own), _RIVALS)):
+                theirs = _clear_moments(kind, list(self._walk(state.replace(goal=rival.text))), rival)
+                if goal in theirs:
+                    options = rng.sample([goal, rival], 2)
+                    found.append(_question(f"{seed}-{kind}-1", kind, goal, options, own[rival]))
+                    found.append(_question(f"{seed}-{kind}-2", kind, rival, options, theirs[goal]))
+                    break
+        return found
+
+    def controls(self) -> Mapping[str, Policy]:
+        return {"opens_containers": open_containers}
 
     def scene(self, state: HouseholdState) -> Scene:
         view, width = state.now, _ROOM_WIDTH * len(ROOMS) - 1
@@ -191,30 +214,34 @@ _GOALS = [as_goal(text) for text in GOALS]
 
 
 def ask(seed: int, seen: Sequence[Public], goal: Goal) -> Iterator[Question]:
-    """Each kind at the first step, short of the last, at which the actions tell its options apart.
+    """Each kind at the first step at which the actions rule out a wrong option."""
+    rng = random.Random(f"household questions {seed}")
+    for number, kind in enumerate(KINDS):
+        if moments := _clear_moments(kind, seen, goal):
+            first = min(moments.values(), key=lambda public: len(public.history))
+            wrong = rng.choice([rival for rival, public in moments.items() if public is first])
+            yield _question(f"{seed}-{kind}", kind, goal, [goal, wrong][:: (-1) ** ((seed + number) % 2)], first)
+
+
+def _clear_moments(kind: str, seen: Sequence[Public], goal: Goal) -> dict[Goal, Public]:
+    """By wrong option, the first step, short of the last, at which the actions tell it from `goal`.
 
     `seen[n]` is what is public after n + 1 steps. The posterior is given what the question states.
     """
-    rows = HouseholdPlanner().likelihoods(seen[-1], PERSON, GOALS)
-    joint = np.cumprod(rows, axis=0)[:-1] * list(PRIOR.values())
-    rng = random.Random(f"household questions {seed}")
+    joint = np.cumprod(_PLANNER.likelihoods(seen[-1], PERSON, GOALS), axis=0)[:-1] * list(PRIOR.values())
+    given, rivals = _field(kind, goal)
+    posterior = joint / joint[:, given].sum(1, keepdims=True)
+    clear = (posterior[:, rivals] < WRONG_BELOW) & (posterior[:, [_GOALS.index(goal)]] >= RIGHT_AT_LEAST)
+    return {_GOALS[r]: seen[steps.argmax()] for r, steps in zip(rivals, clear.T, strict=True) if steps.any()}
+
+
+def _question(id: str, kind: str, goal: Goal, options: Sequence[Goal], public: Public) -> Question:
     stated = {"objects": counted(goal.objects), "size": len(goal.objects), "target": located(goal.target)}
-    for number, (kind, wording) in enumerate(KINDS.items()):
-        given, rivals = _field(kind, goal)
-        posterior = joint / joint[:, given].sum(1, keepdims=True)
-        ruled_out = posterior[:, rivals] < WRONG_BELOW
-        clear = np.flatnonzero((posterior[:, _GOALS.index(goal)] >= RIGHT_AT_LEAST) & ruled_out.any(1))
-        if not clear.size:
-            continue
-        wrong = _GOALS[rng.choice([r for r, out in zip(rivals, ruled_out[clear[0]], strict=True) if out])]
-        options = {_option(kind, each): each.text for each in [goal, wrong][:: (-1) ** ((seed + number) % 2)]}
-        task = Task(
-            id=f"{seed}-{kind}",
-            question=wording.format(**stated),
-            choices=tuple(options),
-            answer=_option(kind, goal),
-        )
-        yield Question(kind, task, Inquiry(PERSON, options), seen[clear[0]])
+    hypotheses = {_option(kind, each): each.text for each in options}
+    task = Task(
+        id=id, question=KINDS[kind].format(**stated), choices=tuple(hypotheses), answer=_option(kind, goal)
+    )
+    return Question(kind, task, Inquiry(PERSON, hypotheses), public)
 
 
 def _field(kind: str, goal: Goal) -> tuple[list[int], list[int]]:
