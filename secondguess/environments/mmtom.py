@@ -47,7 +47,9 @@ def without_actions(question: Question) -> Question:
     """The same question, with the flat and the options but nothing of what the person did."""
     task, hidden = question.task, "(not shown)"
     context = task.context.removesuffix(question.inquiry.actions) + hidden
-    return replace(question, task=task.replace(context=context), inquiry=replace(question.inquiry, actions=hidden))
+    return replace(
+        question, task=task.replace(context=context), inquiry=replace(question.inquiry, actions=hidden)
+    )
 
 
 def _question(record: JsonObject, number: str) -> Question:

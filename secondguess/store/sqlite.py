@@ -345,6 +345,12 @@ class Store:
             text = text[:-1] + b"," + beside[1:].encode()  # one object, with the members of both
         return Episode.model_validate_json(text)
 
+    def every_episode(self) -> Iterator[Episode]:
+        """The episodes of all commands, one at a time."""
+        with self._errors():
+            for row in self._db.execute("SELECT * FROM episodes"):
+                yield self._episode(*row)
+
     def episodes(self, prefix: str = "") -> Iterator[tuple[Episode, list[Score]]]:
         """The episodes of `command` whose id starts with `prefix`, with their scores, one at a time."""
         with self._errors():

@@ -30,6 +30,7 @@ from secondguess.environments.grid.rules import (
     goal_text,
     is_met,
     layout_of,
+    may_start,
     random_layout,
     read_layouts,
     situation,
@@ -155,23 +156,25 @@ class GridWorld(World):
         state, rng = self.start([PERSON, ASSISTANT], seed), random.Random(f"grid twins {seed}")
         found: dict[str, list[Question]] = {"picked": [], "carrying": []}
         for _ in range(_STARTS):
-            allowed = _PLANNER.hypotheses(self.public(state))
-            walks = [self._moments(state.replace(goal=GOALS[name])) for name in allowed]
-            for kind in found:
-                found[kind] = found[kind] or _pair_up(seed, kind, [w[kind] for w in walks if w], rng)
+            for kind in [kind for kind, pair in found.items() if not pair]:
+                moments = (self._moment(state.replace(goal=goal), kind) for goal in _alike(state, kind))
+                found[kind] = _pair_up(seed, kind, list(filter(None, moments)), rng)
             if all(found.values()):
                 break
             frame, _ = deal(layout_of(state.walls), rng)
             state = state.replace(first=frame, now=frame)
         return [question for pair in found.values() for question in pair]
 
-    def _moments(self, state: GridState) -> dict[str, "_Moment"]:
-        *_, record = self._walk(state)
-        return {
-            kind: _Moment(given, right, self.public(state.replace(moves=moves)))
-            for kind, (step, given, right) in _halfway(record.frames, state.goal).items()
-            if kind != "destination" and (moves := tuple((a, self.stay) for a in record.actions[:step]))
-        }
+    def _moment(self, state: GridState, kind: str) -> "_Moment | None":
+        """None if the person picks nothing up within the limit."""
+        for record in self._walk(state):
+            if kind == "picked" and record.frames[-1].person_holds is not None:
+                break
+        if not (halfway := _halfway(record.frames, state.goal)):
+            return None
+        step, given, right = halfway[kind]
+        moves = tuple((action, self.stay) for action in record.actions[:step])
+        return _Moment(given, right, self.public(state.replace(moves=moves)))
 
     def controls(self) -> Mapping[str, Policy]:
         return {"even_prior": move_by_even_prior}
@@ -270,10 +273,20 @@ def ask(seed: int, seen: Sequence[Public], goal: Pair) -> Iterator[Question]:
             yield _question(f"{seed}-{kind}", kind, moment, options)
 
 
+def _alike(state: GridState, kind: str) -> list[Pair]:
+    """The goals that the start allows, and whose question would state the same object as another's."""
+    layout, start = layout_of(state.walls), state.first
+    away, choose = layout.distances(start.person), max if kind == "picked" else min
+    allowed = [goal for goal in GOALS.values() if may_start(layout, start, goal)]
+    given = [choose(goal, key=lambda thing: away[start.objects[thing]]) for goal in allowed]
+    return [goal for goal, thing in zip(allowed, given, strict=True) if given.count(thing) > 1]
+
+
 def _pair_up(seed: int, kind: str, moments: Sequence[_Moment], rng: random.Random) -> list[Question]:
     """Two walks from one start that share the given object, each of which rules out the other's answer."""
-    for one, other in combinations(rng.sample(moments, len(moments)), 2):
-        if one.given == other.given and other.right in _ruled_out(one) and one.right in _ruled_out(other):
+    judged = [(moment, _ruled_out(moment)) for moment in rng.sample(moments, len(moments))]
+    for (one, against_one), (other, against_other) in combinations(judged, 2):
+        if one.given == other.given and other.right in against_one and one.right in against_other:
             options = rng.sample([one.right, other.right], 2)
             return [_question(f"{seed}-{kind}-{n}", kind, m, options) for n, m in enumerate((one, other), 1)]
     return []

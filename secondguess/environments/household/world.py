@@ -220,7 +220,9 @@ def ask(seed: int, seen: Sequence[Public], goal: Goal) -> Iterator[Question]:
         if moments := _clear_moments(kind, seen, goal):
             first = min(moments.values(), key=lambda public: len(public.history))
             wrong = rng.choice([rival for rival, public in moments.items() if public is first])
-            yield _question(f"{seed}-{kind}", kind, goal, [goal, wrong][:: (-1) ** ((seed + number) % 2)], first)
+            yield _question(
+                f"{seed}-{kind}", kind, goal, [goal, wrong][:: (-1) ** ((seed + number) % 2)], first
+            )
 
 
 def _clear_moments(kind: str, seen: Sequence[Public], goal: Goal) -> dict[Goal, Public]:

@@ -20,6 +20,10 @@ MMTOM = "mmtom-qa"
 EPISODES = 100
 SEEDS = 100_000
 """The episodes that one --seed may take."""
+NOTHING_TO_PROPOSE = (
+    "A question's options are its hypotheses and the planner weighs them, so proposer=model would make no call."
+    " To measure the model, give --strategy direct or --strategy mindzero:likelihood=rating."
+)
 
 
 class _InWorld(Evaluator):
@@ -28,26 +32,46 @@ class _InWorld(Evaluator):
     episodes: int | None = Field(None, ge=1, le=SEEDS)
     """[default: 100, or all of MMToM-QA]"""
     proposer: str | None = None
-    """exact, model, or a trained one's folder. [default: exact]"""
+    """exact, a trained one's folder, or for assist model. [default: exact]"""
     strategy: str = "mindzero"
     """Another strategy to measure, such as direct."""
 
     def words(self, plan: Any, models: Models) -> list[str]:
         return [spec.parse(self.world)[0], self.proposer or self.strategy]
 
-    def _agent(self, models: Models, has_planner: bool) -> Agent:
+    def _agent(self, models: Models, has_planner: bool, asked: bool = False) -> tuple[Agent, str]:
+        """The player, and its method in words. If it is `asked` questions, their options are its hypotheses."""
         from secondguess.agents.agent import Agent
         from secondguess.agents.catalogue import build_strategy
+        from secondguess.evaluators.mindzero.assistance import EXACT
         from secondguess.graphs.mindzero.loading import load_proposer
 
         name, options = spec.parse(self.strategy)
-        if name == "mindzero" and (self.proposer or (has_planner and not options)):
+        if name != "mindzero":
+            if self.proposer:
+                raise InputError(f"--proposer is an option of mindzero, and not of {name}.")
+            return Agent(name, models(None), strategy=build_strategy(name, options, models)), name
+        if self.proposer and options.get("proposer", self.proposer) != self.proposer:
+            raise InputError("--proposer and --strategy name different proposers. Give only one.")
+        if self.proposer or (has_planner and not options):
             options["proposer"] = self.proposer or "exact"
-            if options["proposer"] not in ("auto", "exact", "model"):
-                load_proposer(options["proposer"], self.world)
-        elif self.proposer:
-            raise InputError(f"--proposer is an option of mindzero, and not of {name}.")
-        return Agent(name, models(None), strategy=build_strategy(name, options, models))
+        proposer = str(options.get("proposer", "auto"))
+        own_question = bool(options.keys() & {"question", "hypotheses"})
+        by_planner = (
+            has_planner and not own_question and options.get("likelihood", "auto") in ("auto", "planner")
+        )
+        if proposer not in ("auto", "exact", "model"):
+            load_proposer(proposer, self.world)
+            method = f"MindZero (the trained proposer in {proposer})"
+        elif not by_planner:
+            method = "hypothesis weighing by an untrained model"
+        elif proposer != "model":
+            method = EXACT
+        elif asked:
+            raise InputError(NOTHING_TO_PROPOSE)
+        else:
+            method = "an untrained model's hypotheses, weighed by the planner"
+        return Agent(name, models(None), strategy=build_strategy(name, options, models)), method
 
     def _seeds(self, seed: int) -> range:
         if not 0 <= seed < 10:
@@ -58,20 +82,46 @@ class _InWorld(Evaluator):
 class QuestionsEvaluator(_InWorld):
     """Answer two-way questions about a person's goal or belief."""
 
+    twins: bool | None = None
+    """Ask pairs that only the actions can answer. [default: yes, unless the folder has paid for others]"""
+    blind: bool = True
+    """In MMToM-QA, ask each question again without the actions. This doubles the calls."""
+
     def plan(self, models: Models, seed: int) -> Questioning:
-        from secondguess.environments.catalogue import make_world
         from secondguess.environments.mmtom import load_mmtom
         from secondguess.evaluators.mindzero.questions import Questioning, stratified
 
         name, options = spec.parse(self.world)
         if name != MMTOM:
-            world = make_world(self.world, MMTOM)
-            groups = [found for each in self._seeds(seed) if (found := world.questions(each))]
-            return Questioning(world.name, groups, self._agent(models, has_planner=True), seed)
+            return self._in_world(models, seed)
         if list(options) != ["data"]:
             raise InputError(f"Say where the questions are, and nothing else: {MMTOM}:data=PATH.")
-        sample = stratified(load_mmtom(options["data"]), self.episodes, seed)
-        return Questioning(MMTOM, [[each] for each in sample], self._agent(models, has_planner=False), seed)
+        if self.twins:
+            raise InputError("MMToM-QA has its own questions, so --twins has no effect.")
+        groups = [[each] for each in stratified(load_mmtom(options["data"]), self.episodes, seed)]
+        agent, method = self._agent(models, has_planner=False)
+        return Questioning(MMTOM, groups, agent, seed, method, ask_blind=self.blind)
+
+    def _in_world(self, models: Models, seed: int) -> Questioning:
+        from secondguess.environments.catalogue import make_world
+        from secondguess.evaluators.mindzero.questions import Groups, Questioning
+
+        world, seeds = make_world(self.world, MMTOM), self._seeds(seed)
+        agent, method = self._agent(models, has_planner=True, asked=True)
+        if not self.blind:
+            raise InputError(f"In {world.name} the blind reader makes no call, so --no-blind has no effect.")
+
+        def unpaired() -> Groups:
+            return list(filter(None, map(world.questions, seeds)))
+
+        if self.twins is False or world.twins(seeds[0]) is None:
+            if self.twins:
+                raise InputError(f"{world.name} makes no twins, so --twins has no effect.")
+            return Questioning(world.name, unpaired(), agent, seed, method)
+        groups = list(filter(None, map(world.twins, seeds)))
+        return Questioning(
+            world.name, groups, agent, seed, method, twins=True, unpaired=None if self.twins else unpaired
+        )
 
 
 class AssistanceEvaluator(_InWorld):
@@ -82,4 +132,5 @@ class AssistanceEvaluator(_InWorld):
         from secondguess.evaluators.mindzero.assistance import Assistance
 
         world = make_world(self.world)
-        return Assistance(world, world.person(), self._agent(models, has_planner=True), self._seeds(seed))
+        agent, method = self._agent(models, has_planner=True)
+        return Assistance(world, world.person(), agent, self._seeds(seed), method)

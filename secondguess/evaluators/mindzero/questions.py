@@ -1,8 +1,8 @@
 """Asks two-way questions about a mind."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal
 
@@ -14,15 +14,30 @@ from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
+from secondguess.environments.mmtom import without_actions
 from secondguess.environments.world import PERSON, Question
 from secondguess.evaluators.plan import total
 from secondguess.runner.loop import Setup
 from secondguess.runner.session import Session
 from secondguess.runtime.player import Player
 
+Groups = Sequence[Sequence[Question]]
+
+KEPT = (
+    "This folder has paid for questions that are not twins, so it goes on with those."
+    " Give --twins to ask twins."
+)
+SHORTCUT = (
+    "A reader that sees no action answers {blind:.1%} of these questions, so the accuracy does not show that"
+    " the actions were understood."
+)
+
 
 class Answer(Frozen):
-    """Questions of one `group` are about one episode, and count as one unit in the intervals."""
+    """Questions of one `group` are about one episode, and count as one unit in the intervals.
+
+    `blind` is what the question earned without the actions.
+    """
 
     question: str
     group: int
@@ -30,23 +45,35 @@ class Answer(Frozen):
     right: bool
     invalid: bool
     episode: str
+    blind: float | None = None
+    blind_invalid: bool = False
 
 
 class Accuracy(Frozen):
     accuracy: Estimate
+    blind_accuracy: Estimate = Estimate()
     questions: int
     invalid: int
+    blind_invalid: int = 0
 
 
 class QuestionsResult(Result):
-    """An invalid answer counts as a wrong one."""
+    """An invalid answer counts as a wrong one. `method` says in words what `player` did to answer.
+
+    `blind_accuracy` is that of the same questions without the actions: by the planner's prior in a world, and
+    else by the same player. On `twins` it is ½.
+    """
 
     kind: Literal["mindzero-qa"] = "mindzero-qa"
     world: str
     player: str
+    method: str | None = None
+    twins: bool = False
     accuracy: Estimate
+    blind_accuracy: Estimate = Estimate()
     questions: int
     invalid: int
+    blind_invalid: int = 0
     kinds: dict[str, Accuracy]
     answers: list[Answer] = Field(repr=False)
 
@@ -55,15 +82,19 @@ class QuestionsResult(Result):
     def finding(self) -> str:
         if not self.questions:
             return "No question was answered, so there is no result yet."
-        return f"In {self.world}, {self.player} answers {self.accuracy:.1%} of {self.questions} questions rightly."
+        blind = "not measured" if self.blind_accuracy.value is None else f"{self.blind_accuracy:.1%}"
+        return (
+            f"In {self.world}, {self.method or self.player} answers {self.accuracy:.1%} of {self.questions}"
+            f" {'twin ' * self.twins}questions rightly. Without the actions: {blind}."
+        )
 
     def headline(self) -> dict[str, Cell]:
-        return {"accuracy": self.accuracy, "invalid": self.invalid}
+        return {"accuracy": self.accuracy, "blind_accuracy": self.blind_accuracy, "invalid": self.invalid}
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [[kind, *dict(each).values()] for kind, each in self.kinds.items()]
-        rows.append(["all", self.accuracy, self.questions, self.invalid])
-        caption = "Chance is 0.50. An invalid answer counts as wrong."
+        rows.append(["all", *(getattr(self, name) for name in Accuracy.model_fields)])
+        caption = "Chance is 0.50. Blind: the same questions without the actions. An invalid answer counts as wrong."
         return [
             Table(
                 title="Accuracy by kind", columns=["kind", *Accuracy.model_fields], rows=rows, caption=caption
@@ -77,21 +108,52 @@ class QuestionsResult(Result):
 
 @dataclass(frozen=True)
 class Questioning:
+    """`unpaired` gives what is asked in place of twins, in a folder that has paid for such questions already.
+
+    With `ask_blind`, the player answers each question once more, without the actions.
+    """
+
     world: str
-    groups: Sequence[Sequence[Question]]
+    groups: Groups
     player: Player
     seed: int
+    method: str | None = None
+    twins: bool = False
+    unpaired: Callable[[], Groups] | None = None
+    ask_blind: bool = False
 
     def most_calls(self) -> int | None:
-        return total([most_calls(self.player, 1)], sum(map(len, self.groups)))
+        return total([most_calls(self.player, 1)], sum(map(len, self.groups)) * (1 + self.ask_blind))
+
+    def _began_unpaired(self, session: Session) -> bool:
+        paid = False
+        for episode in session.gateway.store.every_episode():
+            if episode.environment == Question.name and self.world in episode.address:
+                if "twins" in episode.labels:
+                    return False
+                paid = paid or episode.usage.calls > 0
+        return paid
 
     async def perform(self, session: Session) -> QuestionsResult:
+        if self.unpaired and self._began_unpaired(session):
+            session.warnings.append(KEPT)
+            return await replace(self, groups=self.unpaired(), twins=False, unpaired=None).perform(session)
+
         async def ask(group: int, question: Question) -> Answer:
             labels = {"task": question.task.id, "kind": question.kind}
+            if self.twins:
+                labels["twins"] = f"{group}-{question.kind}"
             address = [self.world, group, question.task.id]
             episode = await session.play(Setup(question, [self.player], self.seed, address, labels))
             right = episode.scores[self.player.name]
             session.score(episode, {"accuracy": right}, 0, PERSON)
+            blind, blind_invalid = question.blind_score(), False
+            if self.ask_blind:
+                labels = {**labels, "condition": "blind"}
+                guess = await session.play(
+                    Setup(without_actions(question), [self.player], self.seed, [*address, "blind"], labels)
+                )
+                blind, blind_invalid = guess.scores[self.player.name], not guess.decisions(PERSON)[0].valid
             return Answer(
                 question=question.task.id,
                 group=group,
@@ -99,6 +161,8 @@ class Questioning:
                 right=bool(right),
                 invalid=not episode.decisions(PERSON)[0].valid,
                 episode=episode.id,
+                blind=blind,
+                blind_invalid=blind_invalid,
             )
 
         async def one(group: int) -> list[Answer]:
@@ -107,10 +171,15 @@ class Questioning:
         done = await session.each(range(len(self.groups)), one, unit="episodes", episodes=8)
         answers = [answer for group in done for answer in group]
         kinds = sorted({answer.kind for answer in answers})
+        overall = _accuracy(answers)
+        if (overall.blind_accuracy.low or 0) > 0.5:
+            session.warnings.append(SHORTCUT.format(blind=overall.blind_accuracy))
         return QuestionsResult(
             world=self.world,
             player=self.player.name,
-            **dict(_accuracy(answers)),
+            method=self.method,
+            twins=self.twins,
+            **dict(overall),
             kinds={kind: _accuracy([answer for answer in answers if answer.kind == kind]) for kind in kinds},
             answers=answers,
         )
@@ -118,11 +187,13 @@ class Questioning:
 
 def _accuracy(answers: Sequence[Answer]) -> Accuracy:
     groups = grouped(answers, lambda answer: answer.group).values()
-    accuracy = statistics.share(
-        [sum(each.right for each in group) for group in groups], list(map(len, groups))
-    )
+    blind = [[each.blind for each in group if each.blind is not None] for group in groups]
     return Accuracy(
-        accuracy=accuracy, questions=len(answers), invalid=sum(answer.invalid for answer in answers)
+        accuracy=statistics.share([sum(e.right for e in group) for group in groups], list(map(len, groups))),
+        blind_accuracy=statistics.share(list(map(sum, blind)), list(map(len, blind))),
+        questions=len(answers),
+        invalid=sum(answer.invalid for answer in answers),
+        blind_invalid=sum(answer.blind_invalid for answer in answers),
     )
 
 

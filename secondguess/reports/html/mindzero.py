@@ -6,7 +6,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from secondguess.evaluators.mindzero.assistance import STAGES, AssistanceResult, Sample, percent
+from secondguess.evaluators.mindzero.assistance import CONTROLS, STAGES, AssistanceResult, Sample, percent
 from secondguess.evaluators.mindzero.questions import QuestionsResult
 from secondguess.reports.html.blocks import Lookup, Section, fold, titled
 from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label, lines
@@ -19,12 +19,15 @@ def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Secti
     if not result.episodes:
         return []
     speedups = {
-        "inferring the goal": percent(result.speedup),
+        result.method or result.player: percent(result.speedup),
+        **{CONTROLS.get(name, name): percent(each.speedup) for name, each in result.controls.items()},
         "told the goal": percent(result.oracle_speedup),
     }
     accuracy = {100 * stage // STAGES: each for stage, each in enumerate(result.goal_accuracy, 1)}
     caption = "How often the likeliest hypothesis is the true goal, as the episode goes on."
-    tracked = [lines({result.player: accuracy}, caption, x="task progress, %", y="goal accuracy")]
+    tracked = [
+        lines({result.method or result.player: accuracy}, caption, x="task progress, %", y="goal accuracy")
+    ]
     episodes = [
         fold(f"Seed {errand.seed}: {sample.goal}", [_world(sample), _belief(sample)], open=not number)
         for number, (errand, sample) in enumerate(zip(result.errands, result.samples, strict=False))
@@ -74,7 +77,10 @@ def _belief(sample: Sample) -> Markup:
 
 def question_sections(result: QuestionsResult, episode: Lookup) -> list[Section]:
     by_kind = {kind: each.accuracy for kind, each in result.kinds.items()}
-    drawn = [intervals({result.player: by_kind}, axis="accuracy")] if by_kind else []
+    series = {result.method or result.player: by_kind}
+    if result.blind_accuracy.value is not None:
+        series["without the actions"] = {kind: each.blind_accuracy for kind, each in result.kinds.items()}
+    drawn = [intervals(series, axis="accuracy")] if by_kind else []
     return [Section("Accuracy", [*drawn, *titled(result, "Accuracy")])]
 
 
