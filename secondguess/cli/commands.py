@@ -174,7 +174,7 @@ def train(
         str | None, Option(metavar="NAME", help="no-prior, one-hypothesis or no-entropy.")
     ] = None,
     task: Annotated[
-        str, Option(metavar="NAME", help="What a language model learns: hypotheses or questions.")
+        str, Option(metavar="NAME", help="What a language model learns: hypotheses, questions or ranking.")
     ] = "hypotheses",
     steps: Annotated[int | None, Option(help="Stop after this many updates in all.")] = None,
     minutes: Annotated[float | None, Option(help="Stop after this many minutes of updates in all.")] = None,

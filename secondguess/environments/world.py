@@ -157,6 +157,11 @@ class World(Game, ABC):
     def scene(self, state: Any) -> Scene: ...
 
 
+def twins_or_questions(world: World, seed: int) -> Sequence[Question]:
+    twins = world.twins(seed)
+    return world.questions(seed) if twins is None else twins
+
+
 class PersonPlanner(Planner):
     """A planner whose model of the person is also what the simulated person acts on."""
 

@@ -126,16 +126,20 @@ class CompactNetwork(torch.nn.Module):  # type: ignore[misc]
         return first[..., None, :] + evidence, evidence * self.sharpness.exp()
 
 
-def checkpoint_path(folder: Path, steps: int) -> Path:
+def checkpoint_path(folder: Path, steps: int, name: str = "compact") -> Path:
     """Each checkpoint has its own name, so that a manifest never describes another's weights."""
-    return folder / f"compact-{steps}.safetensors"
+    return folder / f"{name}-{steps}.safetensors"
 
 
-def restore(network: CompactNetwork, path: Path) -> dict[str, Any]:
+def trained_weights(network: Any) -> dict[str, Any]:
+    return {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+
+
+def restore(network: Any, path: Path) -> dict[str, Any]:
     """Load the weights in a checkpoint, and give all its tensors."""
     try:
         tensors: dict[str, Any] = load_file(path)
-        network.load_state_dict({name: tensors[name] for name in network.state_dict()})
+        network.load_state_dict({name: tensors[name] for name in trained_weights(network)}, strict=False)
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise InputError(f"Cannot read the weights in {path}: {shorten(str(error))}") from None
     if not all(tensor.isfinite().all() for tensor in tensors.values()):

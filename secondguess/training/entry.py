@@ -15,9 +15,13 @@ def _trainer(plan: TrainingPlan) -> Callable[[TrainingPlan, Callable[[str], None
     """A trainer resumes from `plan.manifest()`, saves checkpoints in `plan.out`, and says its progress."""
     try:
         if plan.proposer == "compact":
-            from secondguess.training.compact import train_compact
+            from secondguess.training.compact import Trainer
 
-            return train_compact
+            return lambda plan, say: Trainer(plan).train(say)
+        if plan.task == "ranking":
+            from secondguess.training import ranking
+
+            return lambda plan, say: ranking.Trainer(plan).train(say)
         from secondguess.training.language import train_language
 
         return train_language

@@ -16,6 +16,7 @@ from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import GRPOConfig, GRPOTrainer
 
 from secondguess.core.errors import InputError
+from secondguess.environments.world import twins_or_questions
 from secondguess.graphs.mindzero.trained import HeldOut, Manifest, Point
 from secondguess.models.local.loading import best_device, best_dtype, load
 from secondguess.training.language_policy import Case, Sampler, cases, token_scores
@@ -222,12 +223,14 @@ def _evaluate(
 
     rewards: list[list[float | None]] = []
     answers: list[list[bool | None]] = []
+    questions = []
     for done, seed in enumerate(plan.validation_seeds(episodes)):
         if not done % 20:
             say(f"Held-out episodes of {name}: {done} of {episodes}.")
         rewards.append([])
         answers.append([])
-        for asked in world.questions(seed):
+        questions.append(twins_or_questions(world, seed))
+        for asked in questions[-1]:
             case = Case.asking(asked, manifest)
             text = reply(case)
             held, right = case.read(text), asked.inquiry.hypotheses[asked.task.answer or ""]
@@ -236,7 +239,7 @@ def _evaluate(
                 rewards[-1].append(case.reward(text))
         if manifest.task != "questions":
             rewards[-1] += [case.reward(reply(case)) for case in cases(world, seed, manifest)]
-    figures = held_out(rewards, answers)
+    figures = held_out(rewards, answers, questions)
     if manifest.task == "questions":  # each reply gave both a reward and an answer
         figures = figures.replace(outputs=figures.outputs // 2, invalid=figures.invalid // 2)
     say(f"Held out: reward {figures.reward}, accuracy {figures.accuracy}, {figures.invalid} invalid.")

@@ -15,7 +15,7 @@ from secondguess.core.actions import ActionSpace
 from secondguess.core.errors import InputError, Unreadable
 from secondguess.core.observation import Public
 from secondguess.core.records import Message
-from secondguess.environments.world import ASSISTANT, PERSON, Question, World
+from secondguess.environments.world import ASSISTANT, PERSON, Question, World, twins_or_questions
 from secondguess.graphs.mind import ROLE
 from secondguess.graphs.mindzero.language import belief, pose
 from secondguess.graphs.mindzero.trained import Manifest
@@ -70,7 +70,7 @@ class Case:
 def cases(world: World, seed: int, manifest: Manifest) -> list[Case]:
     """An episode's questions, or one of its moments at random."""
     if manifest.task == "questions":
-        return [Case.asking(asked, manifest) for asked in world.questions(seed)]
+        return [Case.asking(asked, manifest) for asked in twins_or_questions(world, seed)]
     moments = list(world.watch(seed))
     return [Case(random.Random(seed).choice(moments), None, manifest)] if moments else []
 

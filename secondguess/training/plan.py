@@ -1,4 +1,4 @@
-"""The settings that both trainers share, and which episodes they may see."""
+"""The settings that all trainers share, and which episodes they may see."""
 
 import math
 import random
@@ -39,8 +39,10 @@ class TrainingPlan:
             raise unknown("ablation", self.ablation, get_args(Ablation))
         if self.task not in get_args(TrainingTask):
             raise unknown("task", self.task, get_args(TrainingTask))
-        if self.task == "questions" and self.proposer == "compact":
-            raise InputError("--task questions is for a language model: add --proposer local:NAME.")
+        if self.task != "hypotheses" and self.proposer == "compact":
+            raise InputError(f"--task {self.task} is for a language model: add --proposer local:NAME.")
+        if self.task == "ranking" and self.ablation:
+            raise InputError("An ablation needs --task hypotheses.")
         if self.steps is not None and self.steps < 1:
             raise InputError(f"Training takes at least 1 step, not {self.steps}.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
@@ -82,4 +84,5 @@ class TrainingPlan:
                     f"{self.out} holds a proposer whose {name} is {getattr(old, name)},"
                     f" not {getattr(new, name)}. Choose another --out."
                 )
-        return old
+        # A figure from before twins cannot stand beside one on twins, so it is measured again.
+        return old if old.before and old.before.blind_accuracy.value is not None else old.replace(before=None)

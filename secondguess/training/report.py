@@ -6,13 +6,18 @@ from typing import ClassVar, Literal, Self
 
 from secondguess.core import statistics
 from secondguess.core.results import Cell, Result, Table
+from secondguess.environments.world import Question
 from secondguess.graphs.mindzero.trained import Ablation, HeldOut, Manifest, Point
 
 _CURVE_ROWS = 10
 
 
-def held_out(rewards: Sequence[Sequence[float | None]], answers: Sequence[Sequence[bool | None]]) -> HeldOut:
-    """Both have a row for each episode, which is the unit of the intervals. None is a malformed output.
+def held_out(
+    rewards: Sequence[Sequence[float | None]],
+    answers: Sequence[Sequence[bool | None]],
+    questions: Sequence[Sequence[Question]] = (),
+) -> HeldOut:
+    """Each has a row for each episode, which is the unit of the intervals. None is a malformed output.
 
     The reward is the mean over valid outputs. A malformed answer is wrong.
     """
@@ -20,6 +25,9 @@ def held_out(rewards: Sequence[Sequence[float | None]], answers: Sequence[Sequen
     return HeldOut(
         reward=statistics.mean([fmean(row) for row in valid if row]),
         accuracy=statistics.clopper_pearson([fmean(map(bool, row)) for row in answers if row]),
+        blind_accuracy=statistics.rate(
+            [fmean(q.blind_score() or 0 for q in row) for row in questions if row]
+        ),
         outputs=sum(map(len, [*rewards, *answers])),
         invalid=sum(value is None for row in [*rewards, *answers] for value in row),
     )
@@ -59,20 +67,26 @@ class TrainingReport(Result):
         )
 
     def finding(self) -> str:
+        blind = self.after.blind_accuracy
         return (
             f"In {self.steps} updates, held-out reward went from {self.before.reward} to {self.after.reward},"
             f" and accuracy from {self.before.accuracy} to {self.after.accuracy}."
+            f" Without the actions: {'not measured' if blind.value is None else blind}."
         )
 
     def headline(self) -> dict[str, Cell]:
-        return {"reward": self.after.reward, "accuracy": self.after.accuracy}
+        return {
+            "reward": self.after.reward,
+            "accuracy": self.after.accuracy,
+            "blind_accuracy": self.after.blind_accuracy,
+        }
 
     def tables(self) -> list[Table]:
         figures = Table(
             title="Held-out episodes",
-            columns=["when", "reward", "accuracy", "outputs", "invalid"],
+            columns=["when", "reward", "accuracy", "blind_accuracy", "outputs", "invalid"],
             rows=[
-                [when, held.reward, held.accuracy, held.outputs, held.invalid]
+                [when, held.reward, held.accuracy, held.blind_accuracy, held.outputs, held.invalid]
                 for when, held in (("before", self.before), ("after", self.after))
             ],
             caption=(

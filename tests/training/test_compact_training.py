@@ -14,7 +14,7 @@ from secondguess.evaluators.stored import load_result
 from secondguess.graphs.mindzero.loading import load_proposer
 from secondguess.graphs.mindzero.trained import Manifest
 from secondguess.models.compact import CompactNetwork, goal_probs
-from secondguess.training import compact
+from secondguess.training import compact, grid_trainer
 from secondguess.training.entry import train_proposer
 from secondguess.training.plan import TrainingPlan
 from secondguess.training.report import held_out
@@ -24,8 +24,9 @@ SEEN = list(GridWorld().watch(0))[12]
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
-    for name, value in {"VALIDATION": 2, "FRESH": 2, "KEPT": 2}.items():
+    for name, value in {"FRESH": 2, "KEPT": 2}.items():
         monkeypatch.setattr(compact, name, value)
+    monkeypatch.setattr(grid_trainer, "VALIDATION", 2)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
@@ -57,7 +58,7 @@ def test_ctrl_c_exits_3_and_the_same_command_ends_as_an_unbroken_run(tmp_path, m
         return earned
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="3"):
-        patch.setattr(compact, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(grid_trainer, "CHECKPOINT_SECONDS", 0)
         patch.setattr(compact.Trainer, "update", interrupted)
         main(command)
     assert Manifest.read(tmp_path / "cut").steps == 2

@@ -151,7 +151,13 @@ class Questioning:
             if self.ask_blind:
                 labels = {**labels, "condition": "blind"}
                 guess = await session.play(
-                    Setup(without_actions(question), [self.player], self.seed, [*address, "blind"], labels)
+                    Setup(
+                        without_actions(question),
+                        [self.player],
+                        self.seed,
+                        [*address[:-1], f"{question.task.id}-blind"],
+                        labels,
+                    )
                 )
                 blind, blind_invalid = guess.scores[self.player.name], not guess.decisions(PERSON)[0].valid
             return Answer(

@@ -1,4 +1,4 @@
-"""Loads a trained proposer of either kind."""
+"""Loads a trained proposer of any kind."""
 
 import os
 from pathlib import Path
@@ -16,6 +16,11 @@ def load_proposer(folder: str | os.PathLike[str], world: str | None = None) -> P
     if world is not None and spec.parse(world)[0] != trained:
         raise InputError(f"The proposer in {path} was trained for {trained}, not for {spec.parse(world)[0]}.")
     try:
+        if manifest.task == "ranking":
+            from secondguess.models.compact import checkpoint_path
+            from secondguess.models.ranker import RankingProposer
+
+            return RankingProposer(str(manifest.base), checkpoint_path(path, manifest.steps, "ranker"))
         if manifest.kind == "language":
             from secondguess.graphs.mindzero.language import LanguageProposer
 

@@ -17,7 +17,7 @@ from secondguess.graphs.mind import Mind
 MANIFEST = "proposer.json"
 
 Ablation = Literal["no-prior", "one-hypothesis", "no-entropy"]
-TrainingTask = Literal["hypotheses", "questions"]
+TrainingTask = Literal["hypotheses", "questions", "ranking"]
 
 
 class Proposer(Protocol):
@@ -41,10 +41,14 @@ class Point(Frozen):
 
 
 class HeldOut(Frozen):
-    """Figures on validation episodes. Of the proposer's `outputs`, `invalid` were malformed."""
+    """Figures on validation episodes. Of the proposer's `outputs`, `invalid` were malformed.
+
+    `accuracy` is on twins, and `blind_accuracy` that of the prior alone. Where it is empty, they were not twins.
+    """
 
     reward: Estimate = Estimate()
     accuracy: Estimate = Estimate()
+    blind_accuracy: Estimate = Estimate()
     outputs: int = 0
     invalid: int = 0
 
