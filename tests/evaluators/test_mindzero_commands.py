@@ -68,7 +68,9 @@ def test_in_mmtom_the_player_itself_answers_without_the_actions(cli):
     command = "mindzero qa mmtom-qa:data=questions.jsonl --strategy direct --json"
     both = json.loads(cli(*command.split(), model=model).stdout)
     assert (both["accuracy"]["value"], both["blind_accuracy"]["value"], both["blind_invalid"]) == (1, 0, 0)
-    assert json.loads(cli(*command.split(), "--no-blind", model=model).stdout)["blind_accuracy"]["value"] is None
+    assert (
+        json.loads(cli(*command.split(), "--no-blind", model=model).stdout)["blind_accuracy"]["value"] is None
+    )
 
 
 @pytest.mark.parametrize(

@@ -236,7 +236,7 @@ class Assistance:
             )
 
         solo = await arm("solo", _Fixed("nobody", lambda observation: world.stay))
-        fixed = {"oracle": partial(_respond, held={goal: 1.0}), **self._controls()}
+        fixed: dict[str, Policy] = {"oracle": partial(_respond, held={goal: 1.0}), **self._controls()}
         assisted, oracle, *controls = await together(
             arm("assisted", self.assistant, solo),
             *(arm(name, _Fixed(name, policy), solo) for name, policy in fixed.items()),
