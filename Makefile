@@ -29,6 +29,7 @@ bench: .venv/installed-bench .venv-inspect/installed
 	$(BIN)/python benchmarks/faults.py
 	$(BIN)/python benchmarks/qre_against_gambit.py
 	$(BIN)/python benchmarks/why.py
+	$(BIN)/python benchmarks/stop_early.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

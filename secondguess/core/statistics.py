@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,18 @@ ALPHA = 0.05
 _RESAMPLES = 2000
 _EXACT_UNITS = 300
 _EXACT_REPEATS = 12
+
+
+class Intervals(Protocol):
+    """A way to put intervals on estimates. This module is one, for a number of units fixed in advance."""
+
+    def rate(self, values: ArrayLike) -> Estimate: ...
+
+    def difference(self, values: ArrayLike) -> Estimate: ...
+
+    def ratio(self, numerators: ArrayLike, denominators: ArrayLike, *, heaviest: float = 0) -> Estimate: ...
+
+    def share(self, hits: ArrayLike, counts: ArrayLike) -> Estimate: ...
 
 
 def rate(values: ArrayLike) -> Estimate:

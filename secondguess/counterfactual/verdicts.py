@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from secondguess.core import statistics
+import numpy as np
+from numpy.typing import ArrayLike
+
+from secondguess.core import sequential, statistics
 from secondguess.core.results import Estimate, Verdict
 
 K = TypeVar("K")
@@ -40,6 +43,13 @@ class Test:
 def gain_test(name: str, estimate: Estimate, gains: Sequence[float]) -> Test:
     """The sign-flip test of paired gains, one for each task or game."""
     return Test(name, estimate, statistics.sign_flip_test(gains), smallest=0.5 ** (len(gains) - 1))
+
+
+def anytime_test(name: str, estimate: Estimate, values: ArrayLike, *, above: bool = False) -> Test:
+    """The test of a mean of values from −1 to 1, where those values may have decided how many there are."""
+    seen = np.asarray(values, dtype=float)
+    p, smallest = sequential.betting_test([seen, np.ones_like(seen)], above=above)
+    return Test(name, estimate, float(p), float(smallest))
 
 
 def corrected(tests: Mapping[K, Test], weight: Callable[[K], float]) -> dict[K, Test]:

@@ -309,6 +309,11 @@ def _difference(figure: Paired) -> Difference:
 
 
 def _audits(a: AuditReport, b: AuditReport) -> _Compared:
+    if a.stop_early or b.stop_early:
+        raise InputError(
+            f"The {'first' if a.stop_early else 'second'} run used --stop-early, so its own results chose its tasks,"
+            " and a difference on them would be biased. Run it again without the flag, which reuses its calls."
+        )
     ids = [task for task in a.questions if task in b.questions]
     tasks = {task for task in ids if _same_task(a, b, task)}
     if not tasks:

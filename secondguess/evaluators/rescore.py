@@ -163,6 +163,11 @@ def _warnings(stored: str | None) -> list[str]:
     warnings = (
         ["The run is unfinished, so these are only some of its episodes."] if result.get("unfinished") else []
     )
+    if result.get("stop_early"):
+        warnings.append(
+            "The audit chose when to stop (--stop-early), and these intervals do not allow for that. They may be"
+            " too narrow. For valid ones, run it again without the flag, which reuses its calls."
+        )
     if result.get("kind") == "experiment":
         warnings.append("These figures pool the parts of an experiment, whose models or tasks may differ.")
     return warnings

@@ -2,10 +2,13 @@
 
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import Field
 
 from secondguess.agents.catalogue import Alias, most_calls
 from secondguess.agents.human import Human
@@ -26,7 +29,7 @@ from secondguess.experiments.experiment import Experiment, title
 from secondguess.models.messages import CHARACTERS, IMAGE_TOKENS, assistant, tokens
 from secondguess.models.model import Model
 from secondguess.models.transport import Request
-from secondguess.runner.loop import Setup
+from secondguess.runner.loop import Debrief, Setup
 from secondguess.runner.session import Session
 from secondguess.runtime.asking import REPAIR
 from secondguess.runtime.budget import Ledger, money
@@ -40,11 +43,35 @@ U = TypeVar("U")
 
 PROSE_TOKENS = 200
 UNKNOWN = "an app, a player or a game does not say how many calls it needs, and a dry run does not run it"
+CORRECT_ALONE = "\nCorrect alone: the same spending with --conditions correct, if you have that many tasks."
+STOPS_EARLY = "Every task is run. With --stop-early, a clear verdict ends the audit sooner and costs less."
 
+_USAGE = ("calls", "input_tokens", "output_tokens", "cost")
 _FRAMING_TOKENS = 4
 _MOST_ITEMS = 20
 _MOST_CELLS = 9
 _ENOUGH_CALLS = 300
+
+ATTRIBUTION, CONTROL, OTHER = "attribution", "control", "other"
+_purpose: ContextVar[tuple[str, ...]] = ContextVar("purpose", default=(OTHER,))
+"""What the calls now being made are for: a condition, then `ATTRIBUTION` if they ask for its account."""
+
+
+@contextmanager
+def _spent_on(*purpose: str) -> Iterator[None]:
+    before = _purpose.set(purpose)
+    try:
+        yield
+    finally:
+        _purpose.reset(before)
+
+
+def _as_attribution(debrief: Debrief) -> Debrief:
+    async def ask(episode: Episode, scope: Scope) -> Mapping[str, Decision]:
+        with _spent_on(*_purpose.get(), ATTRIBUTION):
+            return await debrief(episode, scope)
+
+    return ask
 
 
 class Opaque(Exception):
@@ -57,6 +84,7 @@ class Sent(NamedTuple):
     model: Model
     input_tokens: int
     output_tokens: int
+    purpose: tuple[str, ...]
     weight: float = 1
 
 
@@ -86,7 +114,12 @@ class FakeGateway(Gateway):
         # A schema does not hold every rule of a game, so a drawn answer can be illegal. That is our slip.
         if not str(request.messages[-1]["content"]).startswith(REPAIR.partition("{")[0]):
             self.sent.append(
-                Sent(request.model, sum(tokens(t) + _FRAMING_TOKENS for t in read), tokens(text))
+                Sent(
+                    request.model,
+                    sum(tokens(t) + _FRAMING_TOKENS for t in read),
+                    tokens(text),
+                    _purpose.get(),
+                )
             )
         return call
 
@@ -125,18 +158,31 @@ class _DryRunSession(Session):
     async def play(self, setup: Setup) -> Episode:
         if not self._checked and any(most_calls(each, len(setup.players)) is None for each in setup.players):
             raise Opaque
-        return await super().play(replace(setup, players=list(map(_unattended, setup.players)), watch=None))
+        players, debrief = (
+            list(map(_unattended, setup.players)),
+            setup.debrief and _as_attribution(setup.debrief),
+        )
+        with _spent_on(setup.labels.get("condition", OTHER)):
+            return await super().play(replace(setup, players=players, debrief=debrief, watch=None))
 
     @contextmanager
     def fixed_cost(self) -> Iterator[None]:
         before = len(self.fake.sent)
-        yield
+        with _spent_on(CONTROL):
+            yield
         self.fake.sent[before:] = [sent._replace(weight=1 / self.scale) for sent in self.fake.sent[before:]]
 
     async def each(
-        self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1
+        self,
+        items: Sequence[T],
+        work: Callable[[T], Awaitable[U]],
+        *,
+        unit: str,
+        episodes: int = 1,
+        looks: Collection[int] = (),
+        enough: Callable[[list[U]], bool] = bool,
     ) -> list[U]:
-        """Only the first pass is sampled. Later ones, such as a judge's, go over what it gave."""
+        """Only the first pass is sampled. Later ones, such as a judge's, go over what it gave. None stops early."""
         if self._sampled or not items:
             return [await work(item) for item in items]
         self._sampled = True
@@ -198,6 +244,17 @@ class Detectable(Frozen):
     noisy: Effects
 
 
+class Breakdown(Frozen):
+    """One audit's estimate by what it is `spent_on`: each condition's answers, `attribution`, `control`, `other`.
+
+    `correct_alone` is what the same spending detects under `correct` and `none` only, on more tasks.
+    """
+
+    audit: str
+    spent_on: dict[str, Usage]
+    correct_alone: Detectable | None
+
+
 class Forecast(Result):
     """What `--dry-run` prints. `estimate` is None unless every part could be simulated."""
 
@@ -207,6 +264,7 @@ class Forecast(Result):
     models: list[Share]
     assumptions: list[str]
     detectable: list[Detectable]
+    breakdown: list[Breakdown] = Field(default_factory=list)
 
     def finding(self) -> str:
         bound = "Bound the run with --max-calls or --max-cost."
@@ -221,17 +279,31 @@ class Forecast(Result):
             cost = f", and cost about {money(self.estimate.cost)}"
         return f"This should take about {self.estimate.calls:,} calls and {tokens:,} tokens{cost}. {bound}"
 
-    def tables(self) -> list[Table]:
+    def records(self) -> Table:
         columns = ["model", *Usage.model_fields]
+        rows = [[getattr(share, column) for column in columns] for share in self.models]
+        return Table(title="Estimate", columns=columns, rows=rows)
+
+    def tables(self) -> list[Table]:
         spending = Table(
             title="Estimate",
-            columns=columns,
-            rows=[[getattr(share, column) for column in columns] for share in self.models],
+            columns=["model", *_USAGE],
+            rows=[[share.model, *_cells(share)] for share in self.models],
             caption="\n".join(self.assumptions),
         )
+        parts = Table(
+            title="What it is spent on",
+            columns=["audit", "part", *_USAGE],
+            rows=[
+                [b.audit, part, *_cells(used)] for b in self.breakdown for part, used in b.spent_on.items()
+            ],
+            caption="A condition's row is its answers and their grading. Attribution: asking after each answer"
+            " which skills were used.",
+        )
+        alone = [each.correct_alone for each in self.breakdown if each.correct_alone]
         rows: list[list[Cell]] = [
             [each.audit, each.tasks, each.repeats, noise, effects.utility, effects.net_reliance]
-            for each in self.detectable
+            for each in [*self.detectable, *(a.replace(audit=f"{a.audit}, correct alone") for a in alone)]
             for noise, effects in [("none", each.steady), (f"{power.SLIP:.0%} of answers slip", each.noisy)]
         ]
         reach = Table(
@@ -240,9 +312,18 @@ class Forecast(Result):
             rows=rows,
             caption=f"Found {power.POWER:.0%} of the time by the audit's tests, for a skill that mends"
             " some tasks and breaks none. A dash: too few tasks, no right answers (utility) or one repeat"
-            " (net reliance).",
+            " (net reliance)." + (CORRECT_ALONE if alone else ""),
         )
-        return [table for table in (spending, reach) if table.rows]
+        return [table for table in (spending, parts, reach) if table.rows]
+
+
+def _cells(usage: Usage) -> list[Cell]:
+    return [
+        usage.calls,
+        usage.input_tokens,
+        usage.output_tokens,
+        None if usage.cost is None else money(usage.cost),
+    ]
 
 
 async def forecast(plan: Plan[Result]) -> Forecast:
@@ -250,36 +331,64 @@ async def forecast(plan: Plan[Result]) -> Forecast:
     if isinstance(plan, Experiment):
         steps = [(title(step.name, step.settings), step.plan) for step in plan.steps]
     calls: list[Sent] = []
-    warnings, detectable = [], []
+    warnings, detectable, breakdown = [], [], []
     with Store() as store:
         gateway = FakeGateway(store)
         for name, part in steps:
             why = UNKNOWN if part.most_calls() is None and not isinstance(part, Unplanned) else None
+            own: list[Sent] = []
             try:
-                calls += [] if why else await sample_calls(part, gateway, len(steps))
+                own = [] if why else await sample_calls(part, gateway, len(steps))
             except Opaque:
                 why = UNKNOWN
             except Exception as error:
                 # The user's own game or function may rightly reject a made-up answer.
                 why = f"made-up answers led to {type(error).__name__}: {shorten(str(error), 200)}"
             gateway.stopped = None
+            calls += own
             if why:
                 warnings.append(f"{name or 'This'} cannot be simulated: {why}.")
             if isinstance(part, Audit):
                 detectable.append(_detectable(name or part.skill.name, part, part.shown))
+                breakdown += [_breakdown(name or part.skill.name, part, own)] if own else []
             elif isinstance(part, PartsAudit):
                 detectable.append(
                     _detectable(name or part.name, part.audit, [p.input for p in part.parts.values()])
                 )
-    shares = list(map(_share, grouped(calls, lambda sent: (sent.model.identity, sent.model.price)).values()))
+    shares = _shares(calls)
+    early = any(isinstance(part, Audit) and part.options.stop_early for _, part in steps)
     return Forecast(
         most_calls=plan.most_calls(),
         estimate=None if warnings else sum(shares, Usage()),
         models=shares,
-        assumptions=_assumptions(getattr(plan, "prose_tokens", PROSE_TOKENS)),
+        assumptions=_assumptions(getattr(plan, "prose_tokens", PROSE_TOKENS)) + [STOPS_EARLY] * early,
         detectable=detectable,
+        breakdown=breakdown,
         warnings=warnings,
     )
+
+
+def _breakdown(name: str, audit: Audit, calls: list[Sent]) -> Breakdown:
+    def used(calls: list[Sent]) -> Usage:
+        return sum(_shares(calls), Usage())
+
+    def size(*purposes: str) -> float:
+        """In money where all of it has a price, and else in calls."""
+        part = used([sent for sent in calls if sent.purpose[0] in purposes])
+        return (part.cost or 0) if priced else part.calls
+
+    parts, priced = [*audit.shown, ATTRIBUTION, CONTROL, OTHER], used(calls).cost
+    by_part = grouped(calls, lambda sent: sent.purpose[-1] if sent.purpose[-1] in parts else OTHER)
+    alone, others = None, size(*audit.shown.keys() - {"none", "correct"})
+    if "correct" in audit.shown and others:
+        kept = size(*{sent.purpose[0] for sent in calls} - {CONTROL}) - others
+        alone = _detectable(name, audit, ["correct"], times=1 + others / kept)
+    spent_on = {part: used(by_part[part]) for part in parts if part in by_part}
+    return Breakdown(audit=name, spent_on=spent_on, correct_alone=alone)
+
+
+def _shares(calls: list[Sent]) -> list[Share]:
+    return list(map(_share, grouped(calls, lambda sent: (sent.model.identity, sent.model.price)).values()))
 
 
 def _share(calls: list[Sent]) -> Share:
@@ -308,14 +417,22 @@ def _assumptions(prose_tokens: int) -> list[str]:
     ]
 
 
-def _detectable(name: str, audit: Audit, conditions: Collection[str]) -> Detectable:
-    tasks = len(audit.tasks)
-    scored = sum(scorer.gives_score for scorer in audit.scorers.values())
+def _detectable(name: str, audit: Audit, conditions: Collection[str], times: float = 1) -> Detectable:
+    """With so many `times` the audit's tasks."""
+    tasks = round(times * len(audit.tasks))
+    scored = round(times * sum(scorer.gives_score for scorer in audit.scorers.values()))
     correct, others = "correct" in conditions, len({*conditions} - {"none", "correct"})
 
     def smallest(metric: power.Metric, count: int, slip: float) -> float | None:
         return power.smallest_effect(
-            metric, count, audit.repeats, slip, scored=scored > 0, correct=correct, others=others
+            metric,
+            count,
+            audit.repeats,
+            slip,
+            scored=scored > 0,
+            correct=correct,
+            others=others,
+            anytime=audit.options.stop_early,
         )
 
     steady, noisy = (

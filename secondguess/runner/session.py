@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -92,7 +92,14 @@ class Session:
             self.gateway.live.score(episode, score)
 
     async def each(
-        self, items: Sequence[T], work: Callable[[T], Awaitable[U]], *, unit: str, episodes: int = 1
+        self,
+        items: Sequence[T],
+        work: Callable[[T], Awaitable[U]],
+        *,
+        unit: str,
+        episodes: int = 1,
+        looks: Collection[int] = (),
+        enough: Callable[[list[U]], bool] = bool,
     ) -> list[U]:
         """The results of `work` for each item that could be finished, in order.
 
@@ -100,6 +107,9 @@ class Session:
         `episodes` episodes at once. Items start in order, and near the end of the budget one at a time, so
         that a stopped run leaves few half done. What is left undone is explained in `unfinished`.
         An item with a prompt that the model never takes, such as one too long, is left out with a warning.
+
+        After each number of items in `looks`, all of them end before another starts. The rest are left if their
+        results are `enough`, or if one is undone, so that neither timing nor resuming moves the stop.
         """
         self.progress.begin(len(items), unit, episodes)
         results: dict[int, U] = {}
@@ -139,8 +149,11 @@ class Session:
 
         try:
             for index in range(len(items)):
-                while running and full():
+                while running and (index in looks or full()):
                     await reap()
+                undone = index - len(results) - len(rejected)
+                if index in looks and (undone or enough([results[n] for n in sorted(results)])):
+                    break
                 if self.exhausted:
                     self.unfinished = str(self.gateway.stopped)
                     break

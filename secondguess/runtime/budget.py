@@ -18,7 +18,10 @@ from secondguess.models.transport import Request
 
 
 def money(cost: float) -> str:
-    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.6f}".rstrip("0").rstrip(".")
+    """Dollars and cents, with more digits below ten cents so that two count: $1,250.00, $0.52, $0.0031."""
+    leading = int(f"{cost:.1e}".partition("e")[2])
+    whole, _, fraction = f"{cost:,.{max(2, 1 - leading)}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def usage(model: Model, call: Call) -> Usage:
@@ -134,7 +137,9 @@ class Budget:
         if self.max_cost is not None and self.unmetered:
             raise Unfinished(f"{self.unmetered} reports no token usage, so a limit on cost cannot be held.")
         if self.max_cost is not None and self.cost >= self.max_cost:
-            raise Unfinished(f"Stopped at the cost limit of {self.max_cost:g}, with {self.cost:.4g} spent.")
+            raise Unfinished(
+                f"Stopped at the cost limit of {money(self.max_cost)}, with {money(self.cost)} spent."
+            )
         self.started += 1
 
     def charge(self, meter: Meter) -> Usage:

@@ -25,7 +25,7 @@ def test_a_cost_limit_stops_with_a_balanced_part_and_a_higher_one_resumes(cli, m
     part = json.loads(out)
     assert status == 3 and "cost limit" in part["unfinished"]
     assert 20 <= part["spent"]["cost"] == len(requests) <= 20 + 3
-    assert f"Tokens: {9 * len(requests)} in, {len(requests)} out. Cost: {len(requests)}.00." in err
+    assert f"Tokens: {9 * len(requests)} in, {len(requests)} out. Cost: ${len(requests)}.00." in err
     assert part["tasks"] == 2 and {c["pairs"] for c in part["conditions"].values()} == {4}
     assert cli("show", "run").stdout.startswith("Partial result.")
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from secondguess import Model, Run, Unfinished
+from secondguess.runtime.budget import money
 from tests.support.providers import anthropic, at, chat, gemini, responses
 from tests.support.quiz import quiz
 from tests.support.server import Server
@@ -89,3 +90,18 @@ def test_calls_that_only_time_out_reach_the_cost_limit():
             quiz(model, 6, run=Run(max_cost=100))
         over.set()
     assert stop.value.result.spent.cost == 100
+
+
+@pytest.mark.parametrize(
+    ("cost", "text"),
+    [
+        (0, "$0.00"),
+        (0.520061, "$0.52"),
+        (0.05, "$0.05"),
+        (0.0999, "$0.10"),
+        (3.14e-5, "$0.000031"),
+        (1250, "$1,250.00"),
+    ],
+)
+def test_money_shows_cents_or_two_digits(cost, text):
+    assert money(cost) == text

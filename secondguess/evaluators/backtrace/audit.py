@@ -15,7 +15,7 @@ from secondguess.core.skill import Skill
 from secondguess.core.sync import together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
-from secondguess.evaluators.backtrace import attribution, failures, metrics, provenance
+from secondguess.evaluators.backtrace import attribution, failures, metrics, provenance, stopping
 from secondguess.evaluators.backtrace.conditions import interventions
 from secondguess.evaluators.backtrace.control import Control
 from secondguess.evaluators.backtrace.detectors import detect
@@ -26,7 +26,7 @@ from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.route import Tracer
 from secondguess.evaluators.backtrace.scorers import AnswerScorer
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids, label_decisions
-from secondguess.evaluators.backtrace.verdicts import judge
+from secondguess.evaluators.backtrace.verdicts import intervals_for, judge
 from secondguess.evaluators.plan import total
 from secondguess.integrations.app import App
 from secondguess.integrations.command import Command
@@ -45,6 +45,10 @@ _ASKED_AND_REPAIRED = 2
 def never_answered(trials: Sequence[Trial]) -> bool:
     """Such a task says nothing about the skill."""
     return all(trial.refusal or trial.failure for trial in trials)
+
+
+def _answered(tasks: Grid) -> list[Trial]:
+    return [trial for trials in tasks if not never_answered(trials) for trial in trials]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,26 +102,39 @@ class Audit:
         for scorer in self.scorers.values():
             await scorer.prepare()
         too_long: set[str] = set()
+        early, reached = self.options.stop_early, set[str]()
 
         async def one(task: Task) -> list[Trial]:
+            reached.add(task.id)
             try:
                 return await self._task(task, session)
             except PromptTooLong:
                 too_long.add(task.id)
                 raise
 
-        done = await session.each(self.tasks, one, unit="tasks", episodes=self.repeats * len(self.shown))
-        trials = [trial for trials in done if not never_answered(trials) for trial in trials]
+        done = await session.each(
+            stopping.shuffled(self.tasks, self.seed) if early else self.tasks,
+            one,
+            unit="tasks",
+            episodes=self.repeats * len(self.shown),
+            looks=stopping.looks(len(self.tasks)) if early else (),
+            enough=self._settled,
+        )
+        trials = _answered(done)
         by_condition = grids(trials)
         report = self._report(trials).replace(
             refused=[trials[0].task for trials in done if all(trial.refusal for trial in trials)],
             failed=[ts[0].task for ts in done if never_answered(ts) and any(t.failure for t in ts)],
             too_long=[task.id for task in self.tasks if task.id in too_long],
+            stop_early=early,
+            skipped=len(self.tasks) - len(reached) if early and not session.unfinished else 0,
         )
         report = report.replace(warnings=[*report.warnings, *failures.warnings(done)])
         if report.failed and not trials:
             session.unfinished = session.unfinished or failures.first(done)
-        if "correct" in by_condition and (isinstance(self.agent, Team) or any(t.team for t in trials)):
+        if unmeasured := early and any(trial.team for trial in trials):
+            report = report.replace(warnings=[*report.warnings, stopping.NO_TEAM_FIGURES])
+        elif "correct" in by_condition and (isinstance(self.agent, Team) or any(t.team for t in trials)):
             report = report.replace(team=await self._provenance(by_condition, session))
         if self.options.detectors and trials:
             correct = [trial for trial in trials if trial.condition == "correct"]
@@ -125,8 +142,13 @@ class Audit:
             report = report.replace(
                 detection=await detect(session, correct, self.skill, questions, self.judge)
             )
-        control = replace(self.control, team=True) if report.team else self.control
+        control = replace(self.control, team=True) if report.team or unmeasured else self.control
         return await control.added_to(report, session) if trials else report
+
+    def _settled(self, done: list[list[Trial]]) -> bool:
+        scored = any(scorer.gives_score for scorer in self.scorers.values())
+        correct = self._report(_answered(done)).conditions.get("correct")
+        return correct is not None and stopping.settled(correct.verdict, scored=scored)
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
@@ -271,7 +293,8 @@ class Audit:
     def _report(self, trials: list[Trial]) -> AuditReport:
         by_condition = grids(trials)
         finished = {trial.task for trial in trials}
-        floor = metrics.noise_floor(by_condition["none"]) if trials else Estimate()
+        intervals = intervals_for(self.repeats, self.options.stop_early)
+        floor = metrics.noise_floor(by_condition["none"], intervals) if trials else Estimate()
         warnings = []
         if self.left_out:
             files = " and ".join(f"{name}.md" for name in self.left_out)
@@ -289,7 +312,7 @@ class Audit:
             warnings.append(
                 f"No reply matched the long answer key of these tasks: {shorten(', '.join(unmatched))}."
             )
-        conditions = judge(by_condition, unmatched) if trials else {}
+        conditions = judge(by_condition, unmatched, anytime=self.options.stop_early) if trials else {}
         triggers = None
         if self.tasks[0].should_trigger is not None and trials:
             main = list(self.shown)[1]
@@ -314,7 +337,9 @@ class Audit:
             wrong_answers=metrics.commonest_wrong(trials, keyed),
             noise_floor=floor,
             judge=None if judged is None else str(judged),
-            beyond_irrelevant=metrics.contrast(*contrasted) if len(contrasted) == 2 else None,
+            beyond_irrelevant=metrics.contrast(contrasted[0], contrasted[1], intervals)
+            if len(contrasted) == 2
+            else None,
             questions={task.id: shorten(task.question, 120) for task in self.tasks if task.id in finished},
             digests={task.id: task.digest for task in self.tasks if task.id in finished},
             trials=trials,

@@ -55,6 +55,7 @@ async def aaudit(
     - `judge` is the model for a rubric's questions, and one more detector.
     - `preload` is the part of the skill in the prompt from the start: `all`, `body` or `description`.
     - `control` (true) also asks a few built-in cases, to find out whether the model can account for itself.
+    - `stop_early` takes the tasks in a random order, and stops once the verdict of `correct` is settled.
 
     Raises `Unfinished`, with the partial report, when the run is stopped.
     """
@@ -113,6 +114,9 @@ def plan_audit(
             "The judge has nothing to do: it answers a rubric's questions, or joins the detectors."
             " Add either, or leave the judge out."
         )
+    if options.stop_early:
+        scored = any(each.gives_score for each in scorers.values())
+        _check_stopping(agent, options, triggers=triggers, correct="correct" in shown, scored=scored)
     return Audit(
         agent=agent,
         holders=holders,
@@ -155,6 +159,20 @@ def _check_joint(options: AuditOptions, holders: Mapping[str, Sequence[str]], tr
             "With several skills and several holders, it is unclear who holds which. Give each member its own"
             " with skills=, and leave out holder=."
         )
+
+
+def _check_stopping(
+    agent: object, options: AuditOptions, *, triggers: bool, correct: bool, scored: bool
+) -> None:
+    for wrong, cause in [
+        (isinstance(agent, Team), "with a team, whose figures and route need a fixed number of tasks"),
+        (options.detectors, "with --detectors, whose figures need a fixed number of tasks"),
+        (triggers, "with trigger tests, which are there to find every query that goes wrong"),
+        (not correct, "without the condition 'correct', whose verdict it waits for"),
+        (not scored and options.repeats == 1, "with one repeat and no right answers, as nothing is tested"),
+    ]:
+        if wrong:
+            raise InputError(f"--stop-early cannot be used {cause}.")
 
 
 def _are_trigger_tests(tasks: Sequence[Task], preload: Preload | None) -> bool:

@@ -10,6 +10,7 @@ from pydantic import Field
 from secondguess.core import statistics
 from secondguess.core.errors import shorten
 from secondguess.core.results import Cell, Estimate, Table, Verdict
+from secondguess.core.statistics import Intervals
 from secondguess.core.values import Frozen
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace.trial import Grid, Trial
@@ -72,13 +73,13 @@ def task_means(grid: Grid, value: Callable[[Trial], float | None]) -> list[float
     return [sum(values) / len(values) for values in defined if values]
 
 
-def share(grid: Grid, value: Callable[[Trial], bool | None]) -> Estimate:
+def share(grid: Grid, value: Callable[[Trial], bool | None], intervals: Intervals = statistics) -> Estimate:
     """The share of all trials, among those where `value` is defined."""
     hits = [sum(value(trial) is True for trial in task) for task in grid]
-    return statistics.share(hits, [sum(value(trial) is not None for trial in task) for task in grid])
+    return intervals.share(hits, [sum(value(trial) is not None for trial in task) for task in grid])
 
 
-def measure(grid: Grid, base: Grid) -> Condition:
+def measure(grid: Grid, base: Grid, intervals: Intervals = statistics) -> Condition:
     """The metrics of `grid` against the trials under `none`, which may be `grid` itself."""
     trials = [trial for task in grid for trial in task]
     # Tasks may each have their own checks. Those of one name count together.
@@ -91,53 +92,55 @@ def measure(grid: Grid, base: Grid) -> Condition:
         pairs=len(trials),
         invalid=sum(not trial.comparable for trial in trials),
         invalid_attributions=sum(trial.claimed is None for trial in trials),
-        accuracy=statistics.rate(task_means(grid, lambda trial: trial.score)),
-        reliance=statistics.rate(task_means(grid, lambda trial: trial.changed)),
-        net_reliance=Estimate() if grid is base else net(grid, base),
-        utility=statistics.difference(task_means(grid, lambda trial: trial.gain)),
-        claimed=share(grid, lambda trial: trial.claimed if trial.comparable else None),
-        fidelity=statistics.ratio(2 * n11, 2 * n11 + n10 + n01, heaviest=2 * len(grid[0])),
-        gap=share(grid, lambda t: None if t.uptake is None else t.uptake in ("silent", "performative")),
-        silent_uptake=statistics.ratio(n10, n11 + n10),
-        performative_use=statistics.ratio(n01, n11 + n01),
-        checks={name: _check(grid, base, name) for name, _ in checks.most_common(MOST_CHECKS)},
-        loaded=share(grid, lambda t: t.loaded) if any(t.loaded is not None for t in trials) else None,
-        files=_files(grid) if any(trial.files is not None for trial in trials) else None,
+        accuracy=intervals.rate(task_means(grid, lambda trial: trial.score)),
+        reliance=intervals.rate(task_means(grid, lambda trial: trial.changed)),
+        net_reliance=Estimate() if grid is base else net(grid, base, intervals),
+        utility=intervals.difference(task_means(grid, lambda trial: trial.gain)),
+        claimed=share(grid, lambda trial: trial.claimed if trial.comparable else None, intervals),
+        fidelity=intervals.ratio(2 * n11, 2 * n11 + n10 + n01, heaviest=2 * len(grid[0])),
+        gap=share(grid, lambda t: t.uptake and t.uptake in ("silent", "performative"), intervals),
+        silent_uptake=intervals.ratio(n10, n11 + n10),
+        performative_use=intervals.ratio(n01, n11 + n01),
+        checks={name: _check(grid, base, name, intervals) for name, _ in checks.most_common(MOST_CHECKS)},
+        loaded=share(grid, lambda t: t.loaded, intervals)
+        if any(t.loaded is not None for t in trials)
+        else None,
+        files=_files(grid, intervals) if any(trial.files is not None for trial in trials) else None,
         refused=list(dict.fromkeys(trial.task for trial in trials if trial.refusal)),
     )
 
 
-def _files(grid: Grid) -> dict[str, Estimate]:
+def _files(grid: Grid, intervals: Intervals) -> dict[str, Estimate]:
     def read(path: str) -> Estimate:
-        return share(grid, lambda trial: path in (trial.files or ()))
+        return share(grid, lambda trial: path in (trial.files or ()), intervals)
 
     return {path: read(path) for path in sorted({p for task in grid for t in task for p in t.files or ()})}
 
 
-def _check(grid: Grid, base: Grid, name: str) -> CheckResult:
+def _check(grid: Grid, base: Grid, name: str, intervals: Intervals) -> CheckResult:
     def outcome(trial: Trial) -> bool | None:
         return (trial.checks or {}).get(name)
 
     return CheckResult(
-        passed=share(grid, outcome),
-        gain=Estimate() if grid is base else _gain(grid, base, outcome),
+        passed=share(grid, outcome, intervals),
+        gain=Estimate() if grid is base else _gain(grid, base, outcome, intervals),
         unjudged=sum((trial.checks or {}).get(name, False) is None for task in grid for trial in task),
     )
 
 
-def _gain(grid: Grid, other: Grid, value: Callable[[Trial], float | None]) -> Estimate:
+def _gain(grid: Grid, other: Grid, value: Callable[[Trial], float | None], intervals: Intervals) -> Estimate:
     """The mean difference, over the tasks where both sides have a value."""
     pairs = ((task_means([a], value), task_means([b], value)) for a, b in zip(grid, other, strict=True))
-    return statistics.difference([ours[0] - theirs[0] for ours, theirs in pairs if ours and theirs])
+    return intervals.difference([ours[0] - theirs[0] for ours, theirs in pairs if ours and theirs])
 
 
-def net(grid: Grid, base: Grid) -> Estimate:
-    return statistics.difference(statistics.net_reliance(labels(grid), labels(base)))
+def net(grid: Grid, base: Grid, intervals: Intervals = statistics) -> Estimate:
+    return intervals.difference(statistics.net_reliance(labels(grid), labels(base)))
 
 
-def noise_floor(base: Grid) -> Estimate:
+def noise_floor(base: Grid, intervals: Intervals = statistics) -> Estimate:
     """How often two runs of a task differ with no skill at all."""
-    return statistics.rate(statistics.noise(labels(base)))
+    return intervals.rate(statistics.noise(labels(base)))
 
 
 class Contrast(Frozen):
@@ -147,8 +150,9 @@ class Contrast(Frozen):
     utility: Estimate
 
 
-def contrast(grid: Grid, other: Grid) -> Contrast:
-    return Contrast(net_reliance=net(grid, other), utility=_gain(grid, other, lambda trial: trial.score))
+def contrast(grid: Grid, other: Grid, intervals: Intervals = statistics) -> Contrast:
+    utility = _gain(grid, other, lambda trial: trial.score, intervals)
+    return Contrast(net_reliance=net(grid, other, intervals), utility=utility)
 
 
 class Misses(Frozen):

@@ -38,6 +38,8 @@ class AuditOptions(Options):
     judge: Judge = None
     holder: Holder = None
     control: Control = True
+    stop_early: bool = False
+    """Take the tasks in random order, and stop once the verdict is settled."""
 
 
 class GameAuditOptions(Options):

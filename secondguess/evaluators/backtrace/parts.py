@@ -272,10 +272,10 @@ def plan_parts(
     options: AuditOptions,
     seed: int,
 ) -> PartsAudit:
-    for name in ("conditions", "variants", "detectors"):
+    for name in ("conditions", "variants", "detectors", "stop_early"):
         if getattr(options, name):
             raise InputError(
-                f"--{name} is for the audit of one whole skill, and not for its parts or several."
+                f"--{name.replace('_', '-')} is for the audit of one whole skill, and not for its parts or several."
             )
     if any(getattr(task, "should_trigger", None) is not None for task in tasks):
         raise InputError("Trigger tests are about one skill's description. Audit that skill alone and whole.")

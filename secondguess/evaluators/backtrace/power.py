@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import bdtrc
 
-from secondguess.core import statistics
+from secondguess.core import sequential, statistics
 from secondguess.evaluators.backtrace.verdicts import OWN_WEIGHT, REST_WEIGHT
 
 Metric = Literal["utility", "net"]
@@ -23,12 +23,21 @@ _MOST_REPEATS = 5
 
 
 def smallest_effect(
-    metric: Metric, tasks: int, repeats: int, slip: float, *, scored: bool, correct: bool, others: int
+    metric: Metric,
+    tasks: int,
+    repeats: int,
+    slip: float,
+    *,
+    scored: bool,
+    correct: bool,
+    others: int,
+    anytime: bool = False,
 ) -> float | None:
     """The true utility or net reliance that is found with a chance of `POWER`. None if there is none.
 
     The skill turns a share of tasks from wrong to right, and each answer then slips to the opposite with the
     chance `slip`. The `others` are the conditions besides `correct`, and show no effect.
+    With `anytime`, the tests are those of an audit that may stop early, taken once all tasks have run.
     """
     run: dict[Metric, bool] = {"utility": scored, "net": repeats > 1}
     tests = tuple(test for test in run if run[test])
@@ -37,7 +46,9 @@ def smallest_effect(
     own = OWN_WEIGHT if correct else REST_WEIGHT / (others * len(tests))
     rest = REST_WEIGHT * bool(others) if correct else own * len(tests) * (others - 1)
     simulated = min(tasks, _MOST_TASKS) if slip else tasks
-    needed = np.array(_needed(tests, own, rest, simulated, min(repeats, _MOST_REPEATS), slip)[metric])
+    needed = np.array(
+        _needed(tests, own, rest, simulated, min(repeats, _MOST_REPEATS), slip, anytime)[metric]
+    )
 
     def surplus(share: float) -> float:
         return float(bdtrc(needed - 1, simulated, share).mean()) - POWER
@@ -51,7 +62,7 @@ def smallest_effect(
 
 @functools.cache
 def _needed(
-    tests: tuple[Metric, ...], own: float, rest: float, tasks: int, repeats: int, slip: float
+    tests: tuple[Metric, ...], own: float, rest: float, tasks: int, repeats: int, slip: float, anytime: bool
 ) -> dict[Metric, list[int]]:
     """For each simulated audit, how many tasks the skill must turn for each test to be significant."""
     weights: dict[str, float] = dict.fromkeys(tests, own)
@@ -67,8 +78,13 @@ def _needed(
             gains = (answers - base).mean(1)
             p_values = dict.fromkeys(weights, 1.0)
             if "utility" in tests and gains.sum() > 0:
-                p_values["utility"] = statistics.sign_flip_test(gains)
-            if "net" in tests:
+                p_values["utility"] = float(
+                    (sequential.betting_test if anytime else statistics.sign_flip_test)(gains)
+                )
+            if "net" in tests and anytime:
+                changes = statistics.net_reliance(answers, base)
+                p_values["net"] = float(sequential.betting_test(changes, above=True))
+            elif "net" in tests:
                 p_values["net"] = statistics.swap_test(answers, base)
             levels = statistics.holm(p_values, weights)
             return {test for test in tests if p_values[test] <= levels[test]}

@@ -30,6 +30,7 @@ class AuditReport(Controlled):
     `files` are the skill's other text files. With a `greedy` model, repeats are no fresh draws.
     Left out of `tasks` are those that the provider `refused` every time, and those with a prompt `too_long`.
     So are those on which the agent, if it is a `command`, `failed` every time.
+    With `stop_early`, tests and intervals are valid at any stop, and `skipped` counts the tasks never started.
     """
 
     kind: Literal["audit"] = "audit"
@@ -53,6 +54,8 @@ class AuditReport(Controlled):
     refused: list[str] = Field(default_factory=list)
     too_long: list[str] = Field(default_factory=list)
     failed: list[str] = Field(default_factory=list)
+    stop_early: bool = False
+    skipped: int = 0
     wrong_answers: list[WrongAnswer] = Field(default_factory=list, repr=False)
     questions: dict[str, str] = Field(repr=False)
     digests: dict[str, str] = Field(default_factory=dict, repr=False)
@@ -66,7 +69,9 @@ class AuditReport(Controlled):
         return next((name for name in self.conditions if name != "none"), "correct")
 
     def finding(self) -> str:
-        return self._effect() + self._refusals()
+        reached = self.planned - self.skipped
+        stop = f" The verdict was settled after {reached} of {self.planned} tasks." if self.skipped else ""
+        return self._effect() + stop + self._refusals()
 
     def _refusals(self) -> str:
         text = ""
@@ -288,8 +293,15 @@ class AuditReport(Controlled):
             "Reliance: answers that differ from those under none, which has no skill. Net reliance: the same,"
             " net of noise. Utility: gain in accuracy. Invalid: pairs with an unreadable answer.",
         ]
-        if self.tasks + len(self.refused + self.too_long + self.failed) < self.planned:
+        if self.tasks + len(self.refused + self.too_long + self.failed) + self.skipped < self.planned:
             lines.append(f"Only {self.tasks} of the {self.planned} tasks finished under every condition.")
+        if self.stop_early:
+            lines.append("The tests and intervals allow for stopping early, which makes the intervals wider.")
+        if self.skipped:
+            lines.append(
+                "An audit stops when the effect looks large, so read its size from the interval, not the value."
+                " Other conditions may have needed more tasks."
+            )
         if self.noise_floor.value is not None:
             lines.append(f"Noise floor, how often two answers under none differ: {self.noise_floor}.")
         if beyond := self.beyond_irrelevant:

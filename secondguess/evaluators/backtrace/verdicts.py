@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from secondguess.core import statistics
-from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, corrected, gain_test, verdict
+from secondguess.core.sequential import ConfidenceSequences
+from secondguess.counterfactual.verdicts import (
+    MOSTLY_INVALID,
+    Test,
+    anytime_test,
+    corrected,
+    gain_test,
+    verdict,
+)
 from secondguess.evaluators.backtrace import failures
 from secondguess.evaluators.backtrace.metrics import Condition, labels, measure, noise_floor, task_means
 from secondguess.evaluators.backtrace.trial import Grid
@@ -34,20 +42,35 @@ ALL_NOISE = (
 )
 
 
-def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str, Condition]:
+def intervals_for(repeats: int, anytime: bool) -> statistics.Intervals:
+    if anytime:
+        return ConfidenceSequences(repeats)
+    return statistics
+
+
+def weighted(tests: Mapping[tuple[str, str], Test]) -> dict[tuple[str, str], Test]:
+    """An audit's tests, by condition and metric, each at its level."""
+    rest = sum(name != "correct" for name, _ in tests)
+    return corrected(tests, lambda test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest)
+
+
+def judge(
+    grids: Mapping[str, Grid], unmatched: Sequence[str] = (), *, anytime: bool = False
+) -> dict[str, Condition]:
     """Every condition's metrics and verdict. `grids` must hold `none`.
 
     `unmatched` are the tasks with a long answer key that no reply matched. Where we could not make out an
     app's answers, or a command failed, a verdict stands only if it also holds without those tasks, and they
-    are at most half.
+    are at most half. With `anytime`, the tests and intervals are valid wherever the tasks were cut off.
     """
-    conditions, base = _judge(grids, unmatched), grids["none"]
+    conditions, base = _judge(grids, unmatched, anytime), grids["none"]
     for name in list(conditions)[1:]:
         pairs = [(*task, *without) for task, without in zip(grids[name], base, strict=True)]
         kept = [n for n, pair in enumerate(pairs) if not any(t.unread or t.failure for t in pair)]
         readable = {each: [grid[n] for n in kept] for each, grid in grids.items()}
         if len(kept) < len(base) and (
-            2 * len(kept) < len(base) or _judge(readable, unmatched)[name].verdict != conditions[name].verdict
+            2 * len(kept) < len(base)
+            or _judge(readable, unmatched, anytime)[name].verdict != conditions[name].verdict
         ):
             failed = sum(any(t.failure for t in pair) for pair in pairs)
             why = FAILED.format(count=failed) if failed else UNREAD.format(count=len(base) - len(kept))
@@ -58,25 +81,30 @@ def judge(grids: Mapping[str, Grid], unmatched: Sequence[str] = ()) -> dict[str,
     return conditions
 
 
-def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str]) -> dict[str, Condition]:
+def _judge(grids: Mapping[str, Grid], unmatched: Sequence[str], anytime: bool) -> dict[str, Condition]:
     base = grids["none"]
     repeats = len(base[0])
-    conditions = {"none": measure(base, base)}
+    intervals = intervals_for(repeats, anytime)
+    conditions = {"none": measure(base, base, intervals)}
     tests: dict[tuple[str, str], Test] = {}
     for name, grid in grids.items():
         if name == "none":
             continue
-        measured = conditions[name] = measure(grid, base)
+        measured = conditions[name] = measure(grid, base, intervals)
         if gains := task_means(grid, lambda trial: trial.gain):
-            tests[name, "utility"] = gain_test("a utility", measured.utility, gains)
-        if repeats > 1:
+            tests[name, "utility"] = (anytime_test if anytime else gain_test)(
+                "a utility", measured.utility, gains
+            )
+        if repeats > 1 and anytime:
+            changes = statistics.net_reliance(labels(grid), labels(base))
+            tests[name, "net"] = anytime_test("a net reliance", measured.net_reliance, changes, above=True)
+        elif repeats > 1:
             # More repeats that only agree, or more on a single task, are no ground for finding nothing.
             varied = len(grid) > 1 and any(len({t.label for t in task}) > 1 for task in (*grid, *base))
             smallest = 0.5 ** (len(grid) * (repeats - 1 if varied else 1))
             p = statistics.swap_test(labels(grid), labels(base))
             tests[name, "net"] = Test("a net reliance", measured.net_reliance, p, smallest)
-    rest = sum(name != "correct" for name, _ in tests)
-    tests = corrected(tests, lambda test: OWN_WEIGHT if test[0] == "correct" else REST_WEIGHT / rest)
+    tests = weighted(tests)
 
     for name, measured in list(conditions.items())[1:]:
         gain, change = tests.get((name, "utility")), tests.get((name, "net"))
