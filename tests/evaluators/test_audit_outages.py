@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from secondguess.evaluators.backtrace import stopping
 from secondguess.runtime import outages
-from tests.evaluators.planted import SKILL, planted
+from tests.evaluators.planted import SKILL, planted, tasks
 from tests.support.server import Response, Server, error, reply
 
 FILTERED = error(400, "The prompt was filtered.", code="content_filter")
@@ -59,6 +60,25 @@ def test_tasks_that_are_always_refused_are_left_out_and_named(audit, cli):
     cli("report", "run")
     for text in (" ".join(stdout.split()), Path("run/report.html").read_text()):
         assert "always refused: 4 tasks (p3, p4, p17, p39)" in text and "The prompt was filtered" in text
+
+
+def test_an_early_stop_passes_over_refused_tasks_and_waits_for_failed_ones(audit):
+    refused, too_long, failing = (task.id[1:] for task in stopping.shuffled(tasks(60), 0)[:3])
+
+    def lasting(prompt):
+        return FILTERED if about(prompt, refused) else TOO_LONG if about(prompt, too_long) else None
+
+    def passing(prompt):
+        return error(500, "Down.") if about(prompt, failing) and SKILL.body in prompt else lasting(prompt)
+
+    flags = ("--stop-early", "--repeats", 1, "--no-control", "--json")
+    status, stdout, _ = audit(60, passing, *flags)
+    assert (status, json.loads(stdout)["tasks"], json.loads(stdout)["skipped"]) == (3, 7, 0)
+    resumed, whole = (json.loads(audit(60, lasting, *flags, out=out)[1]) for out in ("run", "fresh"))
+    assert (
+        resumed["conditions"] == whole["conditions"] and whole["conditions"]["correct"]["verdict"] == "helps"
+    )
+    assert resumed["skipped"] == whole["skipped"] == 60 - 2 - whole["tasks"] > 30
 
 
 def test_a_refusal_under_one_condition_is_its_effect(audit):

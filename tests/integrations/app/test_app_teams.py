@@ -52,6 +52,12 @@ def test_a_supervisors_route_names_the_worker_that_carried_the_skill(tmp_path):
     assert audit(app, tasks(1), conditions=["correct"], control=False, run=Run(tmp_path)).calls.made == 0
 
 
+def test_stopping_early_leaves_out_the_teams_figures_and_says_so():
+    app = App("office", supervised, ScriptedModel(office), skills=[SKILL], allow=HANDOFFS)
+    report = audit(app, tasks(1), conditions=["correct"], repeats=1, control=False, stop_early=True)
+    assert report.team is None and any("several agents" in warning for warning in report.warnings)
+
+
 def replaced(app, name, text, folder):
     (task,), run = tasks(1), Run(folder)
     episode = play(task, [app], run=run).episode
