@@ -91,9 +91,9 @@ class WhyEvaluator(Evaluator):
         by_name = dict.fromkeys({each.call.model_name for each in [*history.calls, history.traced]}, model)
         for name in by_name.keys() - {None, call.model_name} if own else ():
             other = models(name)
-            by_name[name] = (
-                replace(other, base_url=model.base_url) if other.provider == model.provider else other
-            )
+            # The server and its key go together.
+            same = other.provider == model.provider
+            by_name[name] = replace(model, source=other.source, price=other.price) if same else other
         outcome = remedies.outcome_name(self.outcome) if self.fix else None
         destinations = annotations.destinations(call, self.phoenix, self.otlp)
         return Explanation(subject, by_name, judge, outcome, self.fix, seed, destinations)

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from secondguess.core.errors import InputError, Unfinished, shorten
+from secondguess.core.errors import InputError, Unfinished
 from secondguess.core.records import Call
 from secondguess.counterfactual.search import Finding, most_calls, typical_calls
 from secondguess.evaluators.why import remedies
@@ -16,6 +17,7 @@ from secondguess.evaluators.why.pieces import MOST_PIECES, Piece
 from secondguess.evaluators.why.recorded import model_of, request_to, span_of
 from secondguess.evaluators.why.report import Cause, Frequency, MarkedCall, WhyResult
 from secondguess.evaluators.why.subject import Subject
+from secondguess.models import transport
 from secondguess.models.messages import assistant
 from secondguess.models.model import Model
 from secondguess.runner.session import Session
@@ -71,6 +73,7 @@ class _Work:
     shown: list[MarkedCall] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     searches: int = 0
+    followed: dict[tuple[str | None, str], Cause] = field(default_factory=dict)
 
     def _result(self, finding: Finding, causes: list[Cause]) -> WhyResult:
         subject = self.plan.subject
@@ -103,9 +106,8 @@ class _Work:
         )
         finding = finding or stopped
         result = self._result(finding, await self._causes(subject, finding))
-        if finding.status == "no-cause-found" and subject.asked:
-            request = shorten(" ".join(piece.text for piece in subject.asked), 300)
-            self.warnings.append(f'The request stayed in every call, and may hold the cause: "{request}"')
+        if finding.status == "no-cause-found":
+            self.warnings += subject.staying()
         if self.plan.fix and finding.causes:
             result = await self._fix(result, _pieces(subject, finding))
         elif self.plan.fix and finding is not stopped:
@@ -164,6 +166,9 @@ class _Work:
         ):
             raise InputError(f"Another server answered it. Explain it with --span {span_of(call)}.")
         request = request_to(model, call)
+        if model.provider != own.request.model.provider and not (model.is_local or self.session.dry_run):
+            # A missing key or package would otherwise end the run, and lose what was found.
+            transport.client(request.model)
         says = Says(origin.written, self.plan.judge or request.model)
         earlier = Subject(History(origin.writer, later.history.trace), request, says, later.keep)
         if not earlier.pieces:
@@ -173,6 +178,10 @@ class _Work:
     async def _follow(self, cause: Cause, origin: Origin, later: Subject) -> Cause:
         if origin.writer is None:
             return cause
+        if twin := self.followed.get((cause.span, origin.written)):
+            return cause.replace(
+                upstream=twin.upstream, upstream_joint=twin.upstream_joint, upstream_note=twin.upstream_note
+            )
         if self.searches == MOST_UPSTREAM:
             return cause.replace(upstream_note=f"Not followed: {MOST_UPSTREAM} earlier calls are the limit.")
         try:
@@ -189,11 +198,12 @@ class _Work:
         note = (
             f"Nothing found in what {agent_of(origin.writer.call)} read ({finding.status}): {finding.reason}."
         )
-        return cause.replace(
+        cause = self.followed[cause.span, origin.written] = cause.replace(
             upstream=await self._causes(earlier, finding),
             upstream_joint=finding.joint,
             upstream_note=None if finding.causes else note,
         )
+        return cause
 
     async def _with_fit_judge(self, earlier: Subject, sentence: str) -> Subject:
         """A judge must find the sentence in a reply that has it, and not in one that has nothing to do with it."""
@@ -228,13 +238,14 @@ class _Work:
         counts += [(subject, len(remedies.CHANGES) * remedies.repeats(subject.request.model))] * self.plan.fix
         origins = map(subject.history.origin, reversed(subject.pieces[-1000:]))
         if origin := next((each for each in origins if each.writer and not each.writer.missing), None):
-            earlier = self._earlier(origin, subject)
-            counts.append((earlier, _typical(earlier)))
+            with suppress(InputError):
+                earlier = self._earlier(origin, subject)
+                counts.append((earlier, _typical(earlier)))
         for step, (each, count) in enumerate(counts):
             for draw in range(count):
                 reply = await self.scope.at(step, draw).call(each.request)
                 if isinstance(each.outcome, Judged | Says):
-                    await each.outcome(reply.replace(text=reply.text or "a reply"), self.scope.at(step, draw))
+                    await each.outcome(_reply(reply.text or "a reply"), self.scope.at(step, draw))
         return self._result(Finding("inconclusive", "this was a dry run"), [])
 
 

@@ -51,10 +51,14 @@ def folded(text: str) -> str:
     return " ".join(regex.findall(r"\w+", regex.sub(r"\\[nt]", " ", text).casefold()))
 
 
+def _is_whole(call: Call) -> bool:
+    broken = call.finish_reason in answers.CUT_OFF | answers.WITHHELD or call.reply.get("invalid_tool_calls")
+    return not broken and bool(said(call))
+
+
 def _no(call: Call) -> bool | None:
     """Only a whole reply shows that something is not in it."""
-    broken = call.finish_reason in answers.CUT_OFF | answers.WITHHELD or call.reply.get("invalid_tool_calls")
-    return None if broken or not said(call) else False
+    return False if _is_whole(call) else None
 
 
 @dataclass(frozen=True)
@@ -78,10 +82,12 @@ class Matches:
         return f"The reply matched {self.pattern.pattern}"
 
     async def __call__(self, call: Call, scope: Scope) -> bool | None:
-        if self.pattern.search(said(call)):
+        if not (text := said(call)) or call.finish_reason in answers.WITHHELD:
+            return None
+        if self.pattern.search(text):
             return True
         # A reply that was cut off is still a no, when nothing that follows could make it match.
-        return _no(call) if self.pattern.search(said(call), partial=True) or not said(call) else False
+        return _no(call) if self.pattern.search(text, partial=True) else False
 
 
 @dataclass(frozen=True)
@@ -94,8 +100,10 @@ class Judged:
         return f'The judge said yes to "{self.question}"'
 
     async def __call__(self, call: Call, scope: Scope) -> bool | None:
-        if not said(call):
-            return None
+        # The question may be about what a reply lacks, so a part of one cannot show even a yes.
+        return await self.ask(call, scope) if _is_whole(call) else None
+
+    async def ask(self, call: Call, scope: Scope) -> bool | None:
         asked = question(JUDGE.format(reply=as_json(said(call)), question=self.question), _YES_OR_NO)
         verdict = await ask(scope, self.judge, [asked], _YES_OR_NO)
         return (verdict.value == "yes" or _no(call)) if verdict.valid else None
@@ -112,9 +120,9 @@ class Says:
     async def __call__(self, call: Call, scope: Scope) -> bool | None:
         if f" {folded(self.sentence)} " in f" {folded(said(call))} ":
             return True
-        if self.judge is None:
+        if self.judge is None or not said(call):
             return _no(call)
-        return await self.question(self.judge)(call, scope)
+        return await self.question(self.judge).ask(call, scope)
 
     def question(self, judge: Model) -> Judged:
         return Judged(SAYS.format(sentence=as_json(self.sentence)), judge)
@@ -130,6 +138,8 @@ class Passes:
         return f"{self.name} was true"
 
     async def __call__(self, call: Call, scope: Scope) -> bool | None:
+        if not _is_whole(call):
+            return None
         verdict = self.function(call)
         verdict = await verdict if inspect.isawaitable(verdict) else verdict
         if verdict not in (True, False, None):

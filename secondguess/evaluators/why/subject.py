@@ -6,6 +6,7 @@ from functools import cached_property
 
 import regex
 
+from secondguess.core.errors import shorten
 from secondguess.core.records import Message
 from secondguess.core.values import as_json
 from secondguess.counterfactual.search import Finding, search
@@ -32,9 +33,9 @@ class Subject:
     def traced(self) -> TracedCall:
         return self.history.traced
 
-    @cached_property
+    @property
     def conversation(self) -> Conversation:
-        return Conversation(self.traced.call)
+        return self.history.conversation
 
     @cached_property
     def asked(self) -> list[Piece]:
@@ -55,6 +56,20 @@ class Subject:
         for pattern in self.keep:
             staying |= self.conversation.matching(pattern)
         return [piece for piece in self.conversation.pieces if piece.input.name not in staying]
+
+    def staying(self) -> list[str]:
+        """Notes on what every call held, where a cause cannot be seen."""
+        notes = []
+        if request := shorten(" ".join(piece.text for piece in self.asked), 300):
+            notes.append(f'The request stayed in every call, and may hold the cause: "{request}"')
+        held = {
+            "what --keep matches": len(self.pieces) + len(self.asked) < len(self.conversation.pieces),
+            "the tools' definitions": self.request.tools,
+            "the earlier tool calls": any(each.get("tool_calls") for each in self.conversation.messages),
+        }
+        if others := ", ".join(name for name, there in held.items() if there):
+            notes.append(f"The cause may also lie in text that is never removed: {others}.")
+        return notes
 
     async def tell(self, messages: list[Message], scope: Scope, *draw: object) -> bool | None:
         """Whether the reply to these messages has the outcome. The tools that it asks for do not run."""

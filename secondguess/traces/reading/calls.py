@@ -42,7 +42,7 @@ _PROVIDERS = {
         name: name for name in ("cohere", "deepseek", "fireworks", "groq", "ollama", "openrouter", "together")
     },
 }
-_FAMILIES = {"openai": r"gpt-(?!oss)|o\d|chatgpt", "anthropic": "claude", "google_genai": "gemini"}
+FAMILIES = {"openai": r"(ft:)?(gpt-(?!oss)|o\d|chatgpt)", "anthropic": "claude", "google_genai": "gemini"}
 _HOSTS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
 
 # Only these settings are taken from a trace, so that none can redirect a request. Each has its other
@@ -187,7 +187,7 @@ def _model(span: RawSpan, sent: Json) -> tuple[str | None, str]:
     prefix, slash, rest = name.partition("/")
     if slash and (provider := _matching(_PROVIDERS, prefix)):
         return provider, rest
-    return _matching(_FAMILIES, name), name
+    return _matching(FAMILIES, name), name
 
 
 def _matching(patterns: dict[str, str], text: str) -> str | None:

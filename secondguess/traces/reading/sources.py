@@ -1,18 +1,20 @@
 """From a file or an address to a `Trace`."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from secondguess.core.errors import shorten
 from secondguess.core.files import fault
 from secondguess.traces.reading import stream
-from secondguess.traces.reading.calls import MALFORMED
+from secondguess.traces.reading.calls import FAMILIES, MALFORMED
 from secondguess.traces.reading.phoenix import trace_spans
 from secondguess.traces.reading.records import Trace
 from secondguess.traces.reading.spans import Json, RawSpan, read_span
 from secondguess.traces.reading.tree import Tree
 
 MOST_CALLS = 100_000
+UNNAMED_SERVER = "a server that the body does not name"
 
 
 def read_trace(source: str | os.PathLike[str]) -> Trace:
@@ -71,6 +73,10 @@ def _read(objects: Iterable[Json], source: str) -> Trace:
 
 def _as_span(request: Json) -> RawSpan:
     """A request's body, as OpenInference would record it."""
-    anthropic = "system" in request or str(request.get("model")).startswith("claude")
-    attributes = {"input.value": request, "llm.provider": "anthropic" if anthropic else "openai"}
+    name = str(request.get("model") or "")
+    provider = "anthropic" if "system" in request or name.startswith("claude") else "openai"
+    attributes = {"input.value": request, "llm.provider": provider}
+    # Many servers speak these two forms. What was said to a private one must not go to the provider unasked.
+    if name and not re.match(FAMILIES[provider], name):
+        attributes["server.address"] = UNNAMED_SERVER
     return RawSpan("", "", name="request", attributes=attributes | {"openinference.span.kind": "LLM"})

@@ -32,6 +32,11 @@ def tell(outcome, reply, recorded=None):
         ("match:^yes", call("ye", finish="length"), None),
         (lambda reply: len(reply.text) > 2, call("long"), True),
         (lambda reply: None, call("long"), None),
+        ("match:^yes", call("I cannot help.", finish="content_filter"), None),
+        ("match:^(?!yes)", call(""), None),
+        (lambda reply: "yes" in reply.text, call("", finish="content_filter"), None),
+        (lambda reply: "yes" not in reply.text, call("Well,", finish="length"), None),
+        ("judge:Does it fail to apologise?", call("Well,", finish="length"), None),
     ],
 )
 def test_an_outcome_is_yes_no_or_unreadable(outcome, reply, told):

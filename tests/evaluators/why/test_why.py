@@ -2,11 +2,12 @@
 
 import json
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 
-from secondguess import Agent, InputError, Run, Skill, Task, play, why
+from secondguess import Agent, InputError, Model, Run, Skill, Task, play, why
 from secondguess.testing import ScriptedModel
 from tests.support import refunds
 from tests.support.refunds import POISON, REWORDED
@@ -77,9 +78,9 @@ def write_trace(researcher=None, clerk=None):
     Path("trace.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}))
 
 
-def write_body(system, request="Go on?"):
+def write_body(system, request="Go on?", model="gpt-5-mini"):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": request}]
-    Path("body.json").write_text(json.dumps({"model": "tiny", "messages": messages}))
+    Path("body.json").write_text(json.dumps({"model": model, "messages": messages}))
 
 
 def filler(*planted):
@@ -176,6 +177,49 @@ def test_an_earlier_call_is_asked_of_its_own_model(explain, server):
     write_trace(researcher={"gen_ai.request.model": "small"})
     assert POISON in explain().stdout
     assert {each.body["model"] for each in server.requests if "fetch_page" in str(each.body)} == {"small"}
+
+
+def test_an_earlier_model_on_the_same_server_gets_that_servers_key(server, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "own-key")
+    write_trace(researcher={"gen_ai.request.model": "small"})
+    why("trace.json", model=Model("openai:tiny", base_url=server.url, key_variable="OWN_KEY"))
+    keys = {(each.body["model"], each.headers["Authorization"]) for each in server.requests}
+    assert keys == {("tiny", "Bearer own-key"), ("small", "Bearer own-key")}
+
+
+def test_an_earlier_model_that_cannot_be_reached_ends_only_the_chain(explain, monkeypatch):
+    monkeypatch.setitem(sys.modules, "langchain_cohere", None)
+    write_trace(researcher={"gen_ai.provider.name": "cohere"})
+    done = explain()
+    assert done.status == 0 and REWORDED in done.stdout and "← Not followed." in done.stdout
+
+
+def test_a_dry_run_passes_over_an_earlier_call_that_cannot_be_followed(explain, server):
+    write_trace(researcher={"gen_ai.request.model": "small", "server.address": server.origin})
+    assert "This should take about" in explain("--dry-run").stdout
+
+
+def test_a_body_for_someone_elses_server_does_not_go_to_openai(cli, server):
+    write_body(filler(), model="llama-3.1-8b")
+    refused = cli("why", "body.json", "--outcome", "match:x", "--dry-run")
+    assert refused.status == 2 and "a server that the body does not name" in refused.stderr
+    assert cli("why", "body.json", "--outcome", "match:x", "--base-url", server.url).status == 0
+
+
+def test_no_cause_names_the_text_that_was_never_removed(cli):
+    write_body(filler("Red is on."))
+    model = ScriptedModel(lambda prompt: str("Red" in prompt))
+    result = why("body.json", outcome="match:True", keep=["Red"], model=model)
+    assert result.status == "no-cause-found" and "what --keep matches" in result.warnings[-1]
+
+
+@pytest.mark.parametrize(("flags", "asked"), [([], "tiny"), (["--model", "openai:other"], "other")])
+def test_an_experiment_asks_the_recorded_model_of_a_trace_beside_it(cli, server, flags, asked):
+    Path("plans").mkdir()
+    Path("trace.json").rename("plans/trace.json")
+    Path("plans/refund.toml").write_text('[[why]]\nsource = "trace.json"')
+    assert POISON in cli("run", "plans/refund.toml", "--base-url", server.url, *flags).stdout
+    assert {each.body["model"] for each in server.requests} == {asked}
 
 
 def test_a_call_without_its_input_ends_the_chain_or_is_refused(explain):
