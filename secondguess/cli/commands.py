@@ -19,7 +19,7 @@ from secondguess.core.plain import plain
 from secondguess.core.results import Cell, Table
 from secondguess.core.values import as_json
 from secondguess.evaluators.evaluator import find_evaluator
-from secondguess.models.model import Model
+from secondguess.models.model import Model, Models
 
 RunFolder = Annotated[
     Path, Argument(metavar="RUN", help="A run's folder, or FOLDER@NAME for one of its results.")
@@ -46,12 +46,15 @@ def run(
 
     flags_used = False
 
-    def read(name: str | None = None) -> Model:
-        nonlocal flags_used
-        flags_used = True
-        return models.read(name)
+    def reader(main: str | None) -> Models:
+        def read(name: str | None = None) -> Model:
+            nonlocal flags_used
+            flags_used = True
+            return dataclasses.replace(models, model=main).read(name)
 
-    plan = read_experiment(experiment, read, flags.seed)
+        return read
+
+    plan = read_experiment(experiment, reader(models.model), flags.seed, None if models.model else reader)
     if models != ModelFlags() and not flags_used:
         raise InputError(
             f"--model and its flags reach no model of {experiment}. Set these in its [models.NAME] tables."

@@ -5,7 +5,7 @@ import itertools
 import math
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -166,8 +166,13 @@ class ModelTable(Frozen):
     retries: int = Model.retries
 
 
-def read_experiment(path: Path, models: Models, seed: int) -> Experiment:
-    """Every part is checked before any is run. Paths in the file start from the file's folder."""
+def read_experiment(
+    path: Path, models: Models, seed: int, defaulting: Callable[[str], Models] | None = None
+) -> Experiment:
+    """Every part is checked before any is run. Paths in the file start from the file's folder.
+
+    Where the user named no model, `defaulting` gives the `models` for a command with a default of its own.
+    """
     text = read_text(path, limit=MEGABYTE, what="an experiment file")
     with _at(str(path)):
         try:
@@ -178,7 +183,11 @@ def read_experiment(path: Path, models: Models, seed: int) -> Experiment:
         _known("table", file, ["models", *kinds])
         named = _read_models(file.pop("models", {}))
         with contextlib.chdir(path.parent):
-            steps = [step for kind in file for step in _read_steps(kind, file[kind], named, models, seed)]
+            steps = [
+                step
+                for kind in file
+                for step in _read_steps(kind, file[kind], named, models, seed, defaulting)
+            ]
         if not steps:
             raise InputError(f"There is nothing to run. Add a table: {', '.join(f'[[{k}]]' for k in kinds)}.")
     return Experiment(path.stem, steps)
@@ -215,7 +224,12 @@ def _read_models(tables: object) -> dict[str, Model]:
 
 
 def _read_steps(
-    kind: str, tables: Any, named: Mapping[str, Model], models: Models, seed: int
+    kind: str,
+    tables: Any,
+    named: Mapping[str, Model],
+    models: Models,
+    seed: int,
+    defaulting: Callable[[str], Models] | None,
 ) -> Iterator[Step]:
     options = find_evaluator(kind)
     for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1):
@@ -233,8 +247,11 @@ def _read_steps(
                 # JSON's strict rules take text for a path and a list for a pair, and still no "3" for a number.
                 evaluator = options.model_validate_json(as_json(fields), strict=True)
                 evaluator = evaluator.replace(**{key: _absolute(value) for key, value in evaluator})
+                own = models
+                if defaulting and not (shared.model or named) and (default := evaluator.default_model()):
+                    own = defaulting(default)
                 plan = evaluator.plan(
-                    _lookup(named, models, shared.model), seed if shared.seed is None else shared.seed
+                    _lookup(named, own, shared.model), seed if shared.seed is None else shared.seed
                 )
                 yield Step(shared.name or f"{kind} {number}", crossed, plan, evaluator)
 

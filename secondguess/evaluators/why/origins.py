@@ -143,7 +143,9 @@ class History:
             before, shared = _around(words, head, tail, reply)
             label = " ".join(before[-_LABEL - author.count(" ") :])
             # An assistant's own message holds the text of its reply, and not the tool calls that follow.
-            whole = shared == reply or (role == "assistant" and shared == f" {folded(self.calls[place].call.text)} ")
+            whole = shared == reply or (
+                role == "assistant" and shared == f" {folded(self.calls[place].call.text)} "
+            )
             named = shared == reply and bool(author) and f" {author} " in f" {label} "
             # A word or two beside a quotation may agree by chance.
             own = shared if whole or len(shared) > len(words) + _DISTINCTIVE else words
