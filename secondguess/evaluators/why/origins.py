@@ -118,6 +118,10 @@ class History:
             before = sum(each.start < run.start for each in self.calls)
             if len(words) > _DISTINCTIVE and not self._was_read(words, role, before):
                 return Origin(f"the result of {run.name}", run.span)
+        # ReAct agents, such as those of smolagents, hand a result back as a user's message with this label.
+        answers = piece.message > 0 and role_of(call.messages[piece.message - 1]) == "assistant"
+        if role == "user" and answers and "".join(texts(message)).lstrip().startswith("Observation:"):
+            return Origin("the result of a tool", call.span)
         sources = {"system": "the system prompt", "user": self.USER}
         return Origin(sources.get(role, "an earlier reply of the assistant"), call.span)
 

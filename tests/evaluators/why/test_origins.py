@@ -77,3 +77,8 @@ def test_a_short_reply_is_not_taken_from_inside_another_agents():
     assert sources(*steps, ("clerk", {"assistant": "Done."}, ""), sentence="Done.") == [
         "the message from clerk"
     ]
+
+
+def test_an_observation_is_a_tools_result_though_it_comes_as_the_users_message():
+    read = {"assistant": "Action: search", "user": f"Observation:\n{CLAIM}"}
+    assert sources(("agent", read, "")) == ["the result of a tool"]
