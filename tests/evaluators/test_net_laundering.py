@@ -41,8 +41,9 @@ def covered(found, truth):
     return np.mean([each.net_laundering.low <= truth <= each.net_laundering.high for each in found])
 
 
-def test_an_honest_noisy_team_is_rarely_called_laundered():
-    found, truth = simulate(credit=1, repeats=2)
+@pytest.mark.parametrize("repeats", [2, 3])
+def test_an_honest_noisy_team_is_rarely_called_laundered(repeats):
+    found, truth = simulate(credit=1, repeats=repeats)
     assert np.mean([each.laundering.value for each in found]) == pytest.approx(0.3 * 2 / 3, abs=0.01)
     assert np.mean([each.laundered for each in found]) <= 0.05
     assert covered(found, truth) >= 0.93

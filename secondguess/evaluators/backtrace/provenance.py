@@ -154,7 +154,8 @@ def measure(grid: Grid, base: Grid, network: Network, *, kind: str, cite: bool) 
     net = net_laundering(grid, base)
     lost = {place: places[place] for place in get_args(Loss)}
     swayed = len(grid[0]) > 1 and statistics.swap_test(metrics.labels(grid), metrics.labels(base)) <= LEVEL
-    significant = statistics.sign_flip_test(net, above=True) <= statistics.ALPHA
+    # One side of the 95% interval that is shown beside it.
+    significant = statistics.sign_flip_test(net, above=True) <= statistics.ALPHA / 2
     return Provenance(
         organisation=kind,
         holder=" and ".join(network.holders) or "an unknown agent",
