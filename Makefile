@@ -56,8 +56,6 @@ lint: .venv/installed-dev
 
 .venv/installed-integration: .venv/installed-dev
 	$(PIP) -c constraints.txt --group integration
-	@# Its recent releases each pin other semantic conventions than our SDK's, and its old ones need pkg_resources.
-	$(PIP) --no-deps opentelemetry-instrumentation==0.67b1
 	@touch $@
 
 # Phoenix needs an older OpenTelemetry SDK than ours, so it has an environment of its own.

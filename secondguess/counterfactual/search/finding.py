@@ -14,7 +14,7 @@ TOO_FEW_PIECES = (
     "the context has too few pieces to tell a cause from a near-tie on a model that may repeat itself."
     " Use a temperature above 0"
 )
-UNREADABLE = "too many replies were unreadable. Raise --max-tokens, or use a stronger model"
+UNREADABLE = "too many replies were cut off, refused or unreadable. If they were cut off, raise --max-tokens"
 OUT_OF_CALLS = "the search reached its limit of calls before a suspect held up"
 
 
