@@ -54,6 +54,8 @@ BUILT_IN: dict[Group, dict[str, str]] = {
         "refine": "graphs.baselines:Refine",
         "k-level": "graphs.k_level:KLevel",
         "mindzero": "graphs.mindzero.strategy:MindZero",
+        "thought-tracing": "graphs.thought_tracing:ThoughtTracing",
+        "autotom": "graphs.autotom:AutoToM",
     },
     "players": {
         "fixed": "environments.scripted:Fixed",

@@ -98,7 +98,10 @@ class FakeGateway(Gateway):
 
     async def _pay(self, request: Request, key: str, ledger: Ledger) -> Call:
         rng, text = random.Random(key), ""
-        if request.reason or request.schema is None:
+        first = [("Yes", -rng.expovariate(1)), ("No", -1.0)] if request.options.get("logprobs") else None
+        if first:
+            text = "Yes"
+        elif request.reason or request.schema is None:
             length = min(self.prose_tokens, request.model.max_tokens or self.prose_tokens)
             text = "".join(rng.choices(("the ", "and ", "for ", "one "), k=length))
         if request.schema is not None:
@@ -110,6 +113,7 @@ class FakeGateway(Gateway):
             messages=list(request.messages),
             reply=assistant(text),
             text=text,
+            first_tokens=first,
         )
         # A schema does not hold every rule of a game, so a drawn answer can be illegal. That is our slip.
         if not str(request.messages[-1]["content"]).startswith(REPAIR.partition("{")[0]):

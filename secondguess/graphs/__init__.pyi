@@ -1,3 +1,4 @@
+from .autotom import AutoToM as AutoToM
 from .baselines import ChainOfThought as ChainOfThought
 from .baselines import Direct as Direct
 from .baselines import Persona as Persona
@@ -11,3 +12,4 @@ from .strategy import Strategy as Strategy
 from .strategy import Thought as Thought
 from .strategy import add_step as add_step
 from .strategy import in_order as in_order
+from .thought_tracing import ThoughtTracing as ThoughtTracing

@@ -23,7 +23,7 @@ from secondguess.graphs import lookahead
 from secondguess.graphs.baselines import Wrapper, expecting
 from secondguess.graphs.lookahead import Reply, foreseeing
 from secondguess.graphs.mind import Mind
-from secondguess.graphs.mindzero.strategy import MindZero
+from secondguess.graphs.mindzero.tracker import Tracker
 from secondguess.graphs.strategy import Compiled, Graph, Strategy, Thought, add_step
 from secondguess.models.model import Model
 
@@ -96,7 +96,7 @@ class KLevel(Wrapper):
         graph.add_edge(infer, add_step(graph, self._look_ahead, name="look_ahead"))
         graph.add_edge("look_ahead", add_step(graph, self._choose, name="choose"))
         first = START
-        if isinstance(self.opponents, MindZero):
+        if isinstance(self.opponents, Tracker):
             graph.add_edge(START, first := add_step(graph, self._track, name="track"))
         graph.add_conditional_edges(
             first, lambda state: infer if self._takes_turns(state) else "next_level", [infer, "next_level"]
@@ -111,7 +111,7 @@ class KLevel(Wrapper):
         seats = [str(seat) for seat in range(players)]
         imagined = sum(map(len, self._needed(seats, seats[1:]).values()))
         each = self._theirs.calls(players) if imagined else 0
-        tracking = self.opponents.tracking_calls(players) if isinstance(self.opponents, MindZero) else 0
+        tracking = self.opponents.tracking_calls(players) if isinstance(self.opponents, Tracker) else 0
         return None if each is None else self.base_calls(players, plus=imagined * each + tracking)
 
     def _calls_in_turns(self, players: int) -> int | None:
@@ -120,7 +120,7 @@ class KLevel(Wrapper):
         reply = {1: each}
         for level in range(2, self._deepest + 1):
             reply[level] = 1 + self.candidates * reply[level - 1] + each
-        tracker = self.opponents if isinstance(self.opponents, MindZero) else None
+        tracker = self.opponents if isinstance(self.opponents, Tracker) else None
         guessing = tracker.tracking_calls(players) if tracker else players - 1
         replies = self.candidates * sum(reply[level] for level in self._levels)
         return self.base_calls(players, plus=guessing + 1 + replies)
@@ -137,7 +137,7 @@ class KLevel(Wrapper):
 
     @property
     def _theirs(self) -> Strategy:
-        if isinstance(self.opponents, MindZero):
+        if isinstance(self.opponents, Tracker):
             return Strategy.of(self.opponents.base)
         return Strategy.of(self.base if self.opponents is None else self.opponents)
 
@@ -159,7 +159,7 @@ class KLevel(Wrapper):
         return state["observation"].imagine(seat, state.get("privates", {}).get(seat))
 
     async def _track(self, state: Ladder, mind: Mind) -> dict[str, Any]:
-        assert isinstance(self.opponents, MindZero)
+        assert isinstance(self.opponents, Tracker)
         if self._deepest < 1:
             return {}
         seen, memory = state["observation"], state["memory"]

@@ -88,15 +88,16 @@ async def log_weight(
     prompts = {"likelihood": f"{evidence(public, window)}\n\n{supposed}\n{LIKELIHOOD.format(other=other)}"}
     if not public.inquiry:
         prompts["prior"] = f"{public.rules}\n\n{PRIOR.format(other=other, hypothesis=hypothesis)}"
-    probs = await together(*(_chance(mind.at(part), prompt, logprobs) for part, prompt in prompts.items()))
+    probs = await together(*(chance(mind.at(part), prompt, logprobs) for part, prompt in prompts.items()))
     return None if None in probs else sum(math.log(max(c or 0, LEAST_CHANCE)) for c in probs)
 
 
-async def _chance(mind: Mind, prompt: str, logprobs: bool) -> float | None:
+async def chance(mind: Mind, prompt: str, logprobs: bool) -> float | None:
+    """The probability of yes to a question. None when the answer was unreadable."""
     if (
         logprobs
-        and (chance := await probability_of_yes(mind.scope, mind.model, prompt, mind.images)) is not None
+        and (yes := await probability_of_yes(mind.scope, mind.model, prompt, mind.images)) is not None
     ):
-        return chance
+        return yes
     rating = await mind.at("rating").ask(f"{prompt} {RATE}", _SCALE)
     return (rating.value + 0.5) / 11 if rating.valid else None

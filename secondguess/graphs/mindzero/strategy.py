@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 from secondguess.core.decision import Decision, Memory
 from secondguess.core.errors import InputError, unknown
-from secondguess.core.observation import Belief, Observation, Private, Public
+from secondguess.core.observation import Observation, Private, Public
 from secondguess.core.sync import together
 from secondguess.core.values import as_json, fingerprint
-from secondguess.graphs.baselines import Wrapper
 from secondguess.graphs.mind import Mind
 from secondguess.graphs.mindzero import asking, belief
 from secondguess.graphs.mindzero.loading import load_proposer
+from secondguess.graphs.mindzero.tracker import Tracker, likeliest_answer, subjects
 from secondguess.graphs.mindzero.trained import Proposer
 from secondguess.graphs.strategy import Compiled, Graph, Thought, in_order, run_graph
 from secondguess.runtime.logprobs import gives_logprobs
@@ -35,7 +35,7 @@ class Tracking(Thought):
 
 
 @dataclass(frozen=True)
-class MindZero(Wrapper):
+class MindZero(Tracker):
     """Track `n` hypotheses about what each other player wants, and act on the whole belief.
 
     `proposer` is `exact`, `model`, or a trained one's folder. `likelihood` is the environment's `planner`, or
@@ -108,9 +108,6 @@ class MindZero(Wrapper):
             Tracking, propose=self._propose, weigh=self._weigh, update=self._update, act=self._act
         )
 
-    def calls(self, players: int) -> int | None:
-        return self.base_calls(players, plus=self.tracking_calls(players))
-
     def tracking_calls(self, players: int) -> int:
         # A question has one player and two options. A rating may follow log-probabilities that say nothing.
         if self.hypotheses:
@@ -169,17 +166,10 @@ class MindZero(Wrapper):
             )
             return dict.fromkeys(texts or earlier.get(other, {}), 1.0), faults
 
-        others = self._subjects(state)
+        others = subjects(replace(state["observation"], public=public))
         found = await together(*map(about, others))
         proposed = {other: hypotheses for other, (hypotheses, _) in zip(others, found, strict=True)}
         return {"proposed": proposed, "faults": sum(faults for _, faults in found)}
-
-    def _subjects(self, state: Tracking) -> list[str]:
-        """Those whose minds are in question. An environment with a planner says who they are."""
-        seen = replace(state["observation"], public=self._public(state))
-        if seen.public.inquiry:
-            return [seen.public.inquiry.subject]
-        return [o for o in seen.others if not seen.public.planner or belief.planner_of(seen.public, o)]
 
     async def _weigh(self, state: Tracking, mind: Mind) -> dict[str, Any]:
         if self._trained:
@@ -238,11 +228,7 @@ class MindZero(Wrapper):
     ) -> Decision | None:
         inquiry, planner = seen.public.inquiry, seen.public.planner
         if inquiry:
-            held: Belief = beliefs[inquiry.subject]
-            probs = sorted((held.get(h, 0.0), answer) for answer, h in inquiry.hypotheses.items())
-            if faults or probs[-1][0] == probs[-2][0]:
-                return Decision(invalid="the hypotheses could not be weighed, or weigh the same")
-            return Decision(value=probs[-1][1])
+            return likeliest_answer(inquiry, {} if faults else beliefs[inquiry.subject])
         if planner is None or len(beliefs) != 1:
             return None
         (held,) = beliefs.values()
