@@ -235,5 +235,6 @@ def test_one_experiment_file_compares_the_four_with_their_calls_and_tokens(tmp_p
         ("mindzero", 0.67, 0, 6),
     ]
     assert all(row["accuracy_low"] < row["accuracy"] < row["accuracy_high"] for row in table)
-    assert sum(row["input_tokens"] for row in table) == sum(len(prompt.split()) for prompt in model.prompts)
+    direct = [len(prompt.split()) for prompt in model.prompts[:6] if "(not shown)" not in prompt]
+    assert table[0]["input_tokens"] == sum(direct)
     assert table[0]["output_tokens"] == 3 * 2

@@ -11,7 +11,7 @@ from pydantic import Field
 from secondguess.agents.catalogue import most_calls
 from secondguess.core import statistics
 from secondguess.core.grouping import grouped
-from secondguess.core.results import Cell, Estimate, Result, Table
+from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.sync import together
 from secondguess.core.values import Frozen
 from secondguess.environments.mmtom import without_actions
@@ -61,7 +61,8 @@ class QuestionsResult(Result):
     """An invalid answer counts as a wrong one. `method` says in words what `player` did to answer.
 
     `blind_accuracy` is that of the same questions without the actions: by the planner's prior in a world, and
-    else by the same player. On `twins` it is ½.
+    else by the same player. On `twins` it is ½. `usage` is what the answers took, with replayed calls and
+    without the blind reader's.
     """
 
     kind: Literal["mindzero-qa"] = "mindzero-qa"
@@ -74,6 +75,7 @@ class QuestionsResult(Result):
     questions: int
     invalid: int
     blind_invalid: int = 0
+    usage: Usage | None = None
     kinds: dict[str, Accuracy]
     answers: list[Answer] = Field(repr=False)
 
@@ -89,7 +91,8 @@ class QuestionsResult(Result):
         )
 
     def headline(self) -> dict[str, Cell]:
-        return {"accuracy": self.accuracy, "blind_accuracy": self.blind_accuracy, "invalid": self.invalid}
+        used = self.usage.model_dump(include={"calls", "input_tokens", "output_tokens"}) if self.usage else {}
+        return {"accuracy": self.accuracy, "blind_accuracy": self.blind_accuracy, "invalid": self.invalid, **used}
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [[kind, *dict(each).values()] for kind, each in self.kinds.items()]
@@ -139,13 +142,15 @@ class Questioning:
             session.warnings.append(KEPT)
             return await replace(self, groups=self.unpaired(), twins=False, unpaired=None).perform(session)
 
+        used: dict[str, Usage] = {}
+
         async def ask(group: int, question: Question) -> Answer:
             labels = {"task": question.task.id, "kind": question.kind}
             if self.twins:
                 labels["twins"] = f"{group}-{question.kind}"
             address = [self.world, group, question.task.id]
             episode = await session.play(Setup(question, [self.player], self.seed, address, labels))
-            right = episode.scores[self.player.name]
+            right, used[episode.id] = episode.scores[self.player.name], episode.usage
             session.score(episode, {"accuracy": right}, 0, PERSON)
             blind, blind_invalid = question.blind_score(), False
             if self.ask_blind:
@@ -186,6 +191,7 @@ class Questioning:
             method=self.method,
             twins=self.twins,
             **dict(overall),
+            usage=sum((used[answer.episode] for answer in answers), Usage()),
             kinds={kind: _accuracy([answer for answer in answers if answer.kind == kind]) for kind in kinds},
             answers=answers,
         )
