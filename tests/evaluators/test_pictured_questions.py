@@ -25,7 +25,9 @@ def test_the_picture_has_y_upward_and_shows_the_walk():
     picture = opened(render([(0, 9)], [*frames, frames[-1]._replace(person=(2, 0))]).data)
 
     def colours(column, row):
-        cell = picture.crop((column * CELL + 2, row * CELL + 2, (column + 1) * CELL - 2, (row + 1) * CELL - 2))
+        cell = picture.crop(
+            (column * CELL + 2, row * CELL + 2, (column + 1) * CELL - 2, (row + 1) * CELL - 2)
+        )
         return {"#{:02x}{:02x}{:02x}".format(*rgb) for _, rgb in cell.getcolors(CELL * CELL)}
 
     assert (colours(0, 0), colours(5, 0)) == ({"#333333"}, {"#ffffff"})

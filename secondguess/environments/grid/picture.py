@@ -39,7 +39,8 @@ class PicturedQuestion(Question):
         return Public(
             rules=self.seen.rules.partition("On the map")[0] + LEGEND,
             actions={state.player: self.task.space},
-            situation=("" if held is None else f"The person holds the {OBJECTS[held]}.\n\n") + self.task.prompt,
+            situation=("" if held is None else f"The person holds the {OBJECTS[held]}.\n\n")
+            + self.task.prompt,
             inquiry=self.inquiry,
             images=[render(self.seen.facts["walls"], frames)],
         )

@@ -86,12 +86,16 @@ class QuestionsEvaluator(_InWorld):
     """Ask pairs that only the actions can answer. [default: yes, unless the folder has paid for others]"""
     blind: bool = True
     """In MMToM-QA, ask each question again without the actions. This doubles the calls."""
+    pictures: bool = False
+    """In grid-world, show the map and the walk as a picture, to a model that takes images."""
 
     def plan(self, models: Models, seed: int) -> Questioning:
         from secondguess.environments.mmtom import load_mmtom
         from secondguess.evaluators.mindzero.questions import Questioning, stratified
 
         name, options = spec.parse(self.world)
+        if self.pictures and name != "grid-world":
+            raise InputError("Only grid-world draws its questions, so --pictures has no effect here.")
         if name != MMTOM:
             return self._in_world(models, seed)
         if list(options) != ["data"]:
@@ -104,21 +108,28 @@ class QuestionsEvaluator(_InWorld):
 
     def _in_world(self, models: Models, seed: int) -> Questioning:
         from secondguess.environments.catalogue import make_world
+        from secondguess.environments.grid.picture import PicturedQuestion
         from secondguess.evaluators.mindzero.questions import Groups, Questioning
 
         world, seeds = make_world(self.world, MMTOM), self._seeds(seed)
-        agent, method = self._agent(models, has_planner=True, asked=True)
+        agent, method = self._agent(models, has_planner=not self.pictures, asked=True)
+        if self.pictures and getattr(agent.strategy, "proposer", "auto") not in ("auto", "model"):
+            raise InputError("An exact or trained proposer reads no picture. Leave it out, or --pictures.")
+        method += " (from pictures)" * self.pictures
         if not self.blind:
             raise InputError(f"In {world.name} the blind reader makes no call, so --no-blind has no effect.")
 
+        def shown(groups: Groups) -> Groups:
+            return [[*map(PicturedQuestion.of, group)] for group in groups] if self.pictures else groups
+
         def unpaired() -> Groups:
-            return list(filter(None, map(world.questions, seeds)))
+            return shown(list(filter(None, map(world.questions, seeds))))
 
         if self.twins is False or world.twins(seeds[0]) is None:
             if self.twins:
                 raise InputError(f"{world.name} makes no twins, so --twins has no effect.")
             return Questioning(world.name, unpaired(), agent, seed, method)
-        groups = list(filter(None, map(world.twins, seeds)))
+        groups = shown(list(filter(None, map(world.twins, seeds))))
         return Questioning(
             world.name, groups, agent, seed, method, twins=True, unpaired=None if self.twins else unpaired
         )

@@ -92,7 +92,12 @@ class QuestionsResult(Result):
 
     def headline(self) -> dict[str, Cell]:
         used = self.usage.model_dump(include={"calls", "input_tokens", "output_tokens"}) if self.usage else {}
-        return {"accuracy": self.accuracy, "blind_accuracy": self.blind_accuracy, "invalid": self.invalid, **used}
+        return {
+            "accuracy": self.accuracy,
+            "blind_accuracy": self.blind_accuracy,
+            "invalid": self.invalid,
+            **used,
+        }
 
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [[kind, *dict(each).values()] for kind, each in self.kinds.items()]
