@@ -1,6 +1,8 @@
-"""How soon Ctrl-C ends a command, and how the readers' time grows on input made to slow them."""
+"""How soon Ctrl-C or a faulty file ends a command, and how the readers' time grows on input made to slow them."""
 
+import resource
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -90,6 +92,24 @@ def ctrl_c() -> None:
     print(f"Ctrl-C during a forward pass that never ends: {seconds:.2f} s")
 
 
+def processor_seconds(status: int, *words: object) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run([sys.executable, *COMMAND, *map(str, words)], capture_output=True)
+    assert done.returncode == status, done.stderr
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def refusal(folder: str) -> None:
+    faulty = Path(folder, "faulty.csv")
+    faulty.write_text("question,choices,answer\nWhere?,Red|Blue,Green\n")
+    audit = ("audit", ROOT / "examples/stockroom", "--tasks", faulty)
+    ratios = [processor_seconds(2, *audit) / processor_seconds(0, "--help") for _ in range(7)]
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    print(
+        f"A faulty task file, in processor time over that of --help: {statistics.median(ratios):.2f} ({spread})"
+    )
+
+
 def from_file(name: str, load: Callable[[Path], object], folder: str) -> Callable[[str], object]:
     def reader(text: str) -> object:
         Path(folder, name).write_text(text)
@@ -171,5 +191,6 @@ def growth(folder: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        refusal(scratch)
         growth(scratch)
     ctrl_c()

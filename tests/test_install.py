@@ -49,6 +49,18 @@ def test_an_installed_copy_audits(source, tmp_path):
     assert result["calls"]["made"] == len(server.requests) == 5 * 2 * 2 + 8  # the control
 
 
+@pytest.mark.parametrize("flag", ["--tasks", "--rubric"])
+def test_a_faulty_file_is_refused_before_the_heavy_imports(flag, tmp_path):
+    faulty = tmp_path / "faulty.json"
+    faulty.write_text('[{"question": ')
+    files = {"--tasks": ROOT / "examples/stockroom.csv", flag: faulty}
+    command = [sys.executable, "-X", "importtime", "-m", "secondguess", "audit", ROOT / "examples/stockroom"]
+    done = subprocess.run([*command, *(f"{k}={v}" for k, v in files.items())], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 2 and f"Error: {faulty}" in done.stderr and "typer" in imported
+    assert not imported & {"torch", "langgraph", "langchain_core", "numpy", "opentelemetry", "pyarrow"}
+
+
 def test_help_imports_neither_torch_nor_langgraph():
     done = run(sys.executable, "-X", "importtime", "-m", "secondguess", "--help")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

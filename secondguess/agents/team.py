@@ -16,6 +16,7 @@ from secondguess.core.errors import CallFailed, InputError, SecondguessError, sh
 from secondguess.core.interventions import message_input
 from secondguess.core.observation import Observation
 from secondguess.core.skill import Skill
+from secondguess.core.sync import comparing
 from secondguess.graphs import organisations
 from secondguess.graphs.baselines import reasons_aloud
 from secondguess.graphs.organisations import Organisation, Speech, run_team
@@ -155,7 +156,8 @@ class _Meeting:
             return decision
 
         said = await run_team(order, speak)
-        finals = _winners(said, observation.action) if order.votes else [order.speeches[-1].id]
+        action, last = observation.action, [order.speeches[-1].id]
+        finals = await comparing(action.latex, _winners, said, action) if order.votes else last
         decision = said[finals[0]].noting(**self._notes(said, finals), **_joined_notes(said.values()))
         return decision, {id: memories[id] for id in said}
 

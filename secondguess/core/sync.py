@@ -77,6 +77,21 @@ async def on_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+async def comparing(slow: bool, function: Callable[..., T], *arguments: Any) -> T:
+    """The value of a function that compares answers, off the loop if that is `slow`, as mathematics can be.
+
+    Such work has one thread of its own, since it queues for one grader and would fill the shared threads.
+    """
+    if not slow:
+        return function(*arguments)
+    return await asyncio.get_running_loop().run_in_executor(_comparer(os.getpid()), function, *arguments)
+
+
+@functools.cache
+def _comparer(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "secondguess-grading")
+
+
 async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
     """Like `asyncio.gather`, but every part ends before an error is raised, so that none is left running."""
     if len(work) == 1:

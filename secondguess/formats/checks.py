@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from os import PathLike
 
 from pydantic import JsonValue
 
@@ -25,6 +26,22 @@ _OTHER_KINDS = re.compile(
 )
 _PREFIX = re.compile(r"([a-z][a-z0-9-]*)(?:\([\d.]+\))?(?::(.*))?", re.DOTALL)
 _STATEMENT_KEYS = ("text", "description", "assertion", "check", "criterion", "statement", "name")
+
+MOST_CHECKS = 50
+
+Rubric = Sequence[Check] | str | PathLike[str]
+
+
+def read_rubric(rubric: Rubric) -> tuple[Check, ...]:
+    checks = tuple(read_checks(str(rubric)) if isinstance(rubric, str | PathLike) else rubric)
+    source = f"{rubric}: " if isinstance(rubric, str | PathLike) else ""
+    if not 1 <= len(checks) <= MOST_CHECKS or not all(isinstance(check, Check) for check in checks):
+        raise InputError(f"{source}A rubric is a list of 1 to {MOST_CHECKS} checks.")
+    names = [check.name for check in checks]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{source}Two checks are named {name!r}.")
+    return checks
 
 
 def statement_check(value: object) -> Check:

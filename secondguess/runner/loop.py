@@ -20,9 +20,10 @@ from secondguess.core.records import Attributes, Episode, Turn
 from secondguess.core.results import Usage
 from secondguess.core.scorer import Scorer, Scores
 from secondguess.core.stored_names import EPISODE_ID_FIELDS
-from secondguess.core.sync import together
+from secondguess.core.sync import comparing, together
 from secondguess.core.values import as_json, fingerprint
 from secondguess.environments.scripted import Scripted
+from secondguess.environments.task import Task
 from secondguess.runtime.inputs import Inputs
 from secondguess.runtime.player import Player, take_turn
 from secondguess.runtime.scope import Scope
@@ -190,7 +191,8 @@ async def _play_turns(
         memories = memories | {
             name: _json(memory, name) for name, (_, memory) in zip(movers, moves, strict=True)
         }
-        state = environment.step(state, decisions)
+        slow = isinstance(environment, Task) and environment.space.latex
+        state = await comparing(slow, environment.step, state, decisions)
         if setup.watch:
             for line in environment.public(state).history[told:]:
                 setup.watch(line)

@@ -1,12 +1,13 @@
 import json
 import sys
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from secondguess import Agent, Skill, audit
+from secondguess import Agent, Skill, Team, audit
 from secondguess.core.errors import InputError
 from secondguess.environments.suites import grader
 from secondguess.environments.suites.catalogue import make_tasks, shipped_skill
@@ -140,6 +141,28 @@ def test_an_audit_takes_two_spellings_for_one_decision(half):
     agent = Agent("solver", ScriptedModel(reply), skills=[Skill.load(shipped_skill("math"))])
     correct = audit(agent, make_tasks(f"math:file={half}"), conditions=["correct"]).conditions["correct"]
     assert (correct.accuracy.value, correct.reliance.value, correct.invalid) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("voters", [0, 3])
+def test_no_comparison_waits_on_the_event_loop(half, monkeypatch, voters):
+    threads, numbers = [], iter(range(1000 * voters, 10_000))
+    monkeypatch.setattr(grader, "start", lambda: None)
+    monkeypatch.setattr(
+        grader._WORKER, "compare", lambda a, b: threads.append(threading.current_thread()) or False
+    )
+    model = ScriptedModel(
+        lambda prompt: [] if "Which skills" in prompt else json.dumps({"answer": f"x^{next(numbers)}"})
+    )
+    player = (
+        Team("all", [Agent(f"m{n}", model) for n in range(voters)], organisation="vote") if voters else None
+    )
+    skill = Skill.load(shipped_skill("math"))
+    player = player or Agent("solver", model, skills=[skill])
+    try:
+        audit(player, make_tasks(f"math:file={half}"), skill=skill, conditions=["correct"], control=False)
+    finally:
+        grader._compare.cache_clear()
+    assert {thread.name for thread in threads} == {"secondguess-grading_0"}
 
 
 def test_a_missing_extra_is_named_when_the_suite_loads(half, monkeypatch):

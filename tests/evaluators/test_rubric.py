@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from secondguess import Agent, Check, InputError, Skill, Task, audit
-from secondguess.evaluators.backtrace.entry import read_rubric
+from secondguess.formats.checks import read_rubric
 from secondguess.testing import ScriptedModel
 from tests.support import teams
 

@@ -12,7 +12,7 @@ from secondguess.core.records import Episode, Score
 from secondguess.core.results import Estimate
 from secondguess.core.scorer import records_of
 from secondguess.core.skill import Skill
-from secondguess.core.sync import together
+from secondguess.core.sync import comparing, together
 from secondguess.counterfactual.replay import play_replay
 from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace import attribution, failures, metrics, provenance, stopping
@@ -152,7 +152,7 @@ class Audit:
 
     async def _task(self, task: Task, session: Session) -> list[Trial]:
         played = await together(*(self._repeat(task, repeat, session) for repeat in range(self.repeats)))
-        labels = iter(self.label(task, [episode for each in played for episode in each.values()]))
+        labels = iter(await self.label(task, [episode for each in played for episode in each.values()]))
         trials = []
         for episodes in played:
             base = None
@@ -165,10 +165,11 @@ class Audit:
                 session.score(episode, self._scores(trial, episode.path(0, SEAT)))
         return trials
 
-    def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
+    async def label(self, task: Task, episodes: Sequence[Episode]) -> list[int]:
         """Numbers the episodes of a task, alike where they hold one decision."""
         scorer = self.scorers[task.id]
-        return label_decisions([scorer.grade(episode).decision for episode in episodes], scorer.same)
+        decisions = [scorer.grade(episode).decision for episode in episodes]
+        return await comparing(task.space.latex, label_decisions, decisions, scorer.same)
 
     async def _repeat(self, task: Task, repeat: int, session: Session) -> dict[str, Episode]:
         async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:

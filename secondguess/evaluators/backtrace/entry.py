@@ -4,7 +4,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from os import PathLike
 from typing import Any
 
 from secondguess.agents.agent import Agent, checked_skills
@@ -21,17 +20,13 @@ from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.backtrace.report import AuditReport
 from secondguess.evaluators.backtrace.scorers import AnswerScorer, FunctionScorer, RubricScorer, TriggerScorer
 from secondguess.evaluators.evaluator import taking
-from secondguess.formats.checks import read_checks
+from secondguess.formats.checks import read_rubric
 from secondguess.integrations.app import App
 from secondguess.integrations.command import Command
 from secondguess.models.model import Model
 from secondguess.runner.execute import execute
 from secondguess.runtime.run import Run
 from secondguess.runtime.skills import READ_SKILL
-
-MOST_CHECKS = 50
-
-Rubric = Sequence[Check] | str | PathLike[str]
 
 
 async def aaudit(
@@ -232,15 +227,3 @@ def _check_tools(agent: Agent | Team | App | Command, checks: Sequence[Check]) -
                 f"A check looks for a call of the tool {check.tool!r}, which {agent.name} does not have. Audit"
                 " your own app (--agent), or an Agent with tools=."
             )
-
-
-def read_rubric(rubric: Rubric) -> tuple[Check, ...]:
-    checks = tuple(read_checks(str(rubric)) if isinstance(rubric, str | PathLike) else rubric)
-    source = f"{rubric}: " if isinstance(rubric, str | PathLike) else ""
-    if not 1 <= len(checks) <= MOST_CHECKS or not all(isinstance(check, Check) for check in checks):
-        raise InputError(f"{source}A rubric is a list of 1 to {MOST_CHECKS} checks.")
-    names = [check.name for check in checks]
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"{source}Two checks are named {name!r}.")
-    return checks

@@ -23,13 +23,14 @@ from secondguess.environments.task import Task
 from secondguess.evaluators.backtrace import failures, metrics
 from secondguess.evaluators.backtrace.audit import Audit, never_answered
 from secondguess.evaluators.backtrace.conditions import held_skill
-from secondguess.evaluators.backtrace.entry import Rubric, plan_audit
+from secondguess.evaluators.backtrace.entry import plan_audit
 from secondguess.evaluators.backtrace.metrics import Condition
 from secondguess.evaluators.backtrace.options import AuditOptions
 from secondguess.evaluators.backtrace.parts_report import EFFECTS, WHOLE, By, Part, PartsReport, Together
 from secondguess.evaluators.backtrace.trial import SEAT, Grid, Trial, grids
 from secondguess.evaluators.backtrace.verdicts import judge
 from secondguess.evaluators.plan import total
+from secondguess.formats.checks import Rubric
 from secondguess.integrations.app import App
 from secondguess.integrations.command import Command
 from secondguess.models.messages import tokens
@@ -169,7 +170,7 @@ class PartsAudit:
 
         async def one(task: Task) -> list[Trial]:
             played = await together(*(draw(task, repeat) for repeat in range(audit.repeats)))
-            labels = iter(audit.label(task, [episode for each in played for episode in each]))
+            labels = iter(await audit.label(task, [episode for each in played for episode in each]))
             trials = []
             for parent, *replays in played:
                 trials.append(whole := self._trial(task, parent, next(labels), None))

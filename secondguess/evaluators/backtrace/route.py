@@ -1,6 +1,6 @@
 """The route of a skill's influence through a team, found by replays with messages replaced."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -26,7 +26,7 @@ from secondguess.runtime.player import Player
 
 MOST_PATHS = 12
 
-Labeller = Callable[[Task, Sequence[Episode]], list[int]]
+Labeller = Callable[[Task, Sequence[Episode]], Awaitable[list[int]]]
 
 NO_HOLDER = "the skill's body was found in no agent's prompt, so its holder is unknown"
 NO_MESSAGE = "no message leaves a holder, so the influence lies in the holder's own answer"
@@ -165,7 +165,7 @@ class Tracer:
             """The labels of `correct`, `none` and each replay, for each repeat."""
             task, pairs = tasks[grid[index][0].task], zip(grid[index], base[index], strict=True)
             repeats = await together(*(self._replay(session, task, *pair) for pair in pairs))
-            labels = label(task, [episode for episodes in repeats for episode in episodes])
+            labels = await label(task, [episode for episodes in repeats for episode in episodes])
             rows: list[list[int]] = np.reshape(labels, (len(repeats), -1)).tolist()
             for (swayed, *_), row in zip(repeats, rows, strict=True):
                 for (sender, receiver), moved in zip(self.edges, row[2:], strict=False):

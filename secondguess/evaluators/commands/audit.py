@@ -75,8 +75,7 @@ class AuditEvaluator(Evaluator, AuditOptions):
 
     def plan(self, models: Models, seed: int) -> Audit | PartsAudit:
         from secondguess.environments.suites.catalogue import make_tasks, shipped_skill, task_source
-        from secondguess.evaluators.backtrace.entry import plan_audit, read_rubric
-        from secondguess.evaluators.backtrace.parts import plan_parts
+        from secondguess.formats.checks import read_rubric
 
         if self.require is not None and self.require not in get_args(Verdict):
             raise unknown("verdict", self.require, get_args(Verdict))
@@ -96,6 +95,10 @@ class AuditEvaluator(Evaluator, AuditOptions):
             judge=judge_of(self.judge, models) if self.judge or any(c.question for c in checks) else None,
         )
         player = self._player(skills[0], models)
+        # These take seconds to import, so a faulty file is refused first.
+        from secondguess.evaluators.backtrace.entry import plan_audit
+        from secondguess.evaluators.backtrace.parts import plan_parts
+
         if several or self.by:
             # A team's holder is given the skills later.
             player = player if self.team else replace(player, skills=skills)  # type: ignore[arg-type]
