@@ -1,7 +1,7 @@
 """Paired differences between two runs, such as of two models: audits, tournaments and SOTOPIA."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from os.path import realpath
@@ -24,7 +24,7 @@ from secondguess.evaluators.sotopia.judge import OVERALL, SCALES
 from secondguess.evaluators.sotopia.plans import JudgedAuditReport
 from secondguess.evaluators.sotopia.report import Side, SotopiaResult, over_scenarios
 from secondguess.evaluators.stored import load_result
-from secondguess.evaluators.tournament.report import TournamentResult
+from secondguess.evaluators.tournament.report import Outcome, TournamentResult
 from secondguess.store.sqlite import Store, locate
 
 METRICS = ("accuracy", "utility", "net_reliance", "claimed")
@@ -45,7 +45,8 @@ _OF_ACCOUNTS = ("laundering", "net_laundering", "false_provenance")
 _INSTEAD = {"experiment": "An experiment's overview sets its own parts side by side."}
 _UNALIKE = "The scores are not alike, as only one run has these checks"
 _JUDGES = "The scores are not alike, as the judges differ"
-_DROPPED = "The second run alone left out tasks as refused or too long"
+_DROPPED = "The second run alone left out tasks as refused, too long or always failing"
+_TURNS_ON_FAILURES = "it turns on tasks ({count}) where a program failed. Mend it, and run its audit again"
 
 Judged = SotopiaResult | JudgedAuditReport
 
@@ -223,12 +224,16 @@ def _clause(what: str, found: Difference) -> str:
 
 @dataclass(frozen=True)
 class _Compared:
-    """`figures` are those that a gate can read, by metric, and `doubt` is a reason for it not to."""
+    """`figures` are those that a gate can read, by metric, and `doubt` is a reason for it not to.
+
+    `failures` are the tasks on which a program failed. An outcome stands only if it also holds without them.
+    """
 
     found: AuditComparison | TournamentComparison | SotopiaComparison
     figures: dict[str, list[Paired]]
     units: str
     doubt: str | None = None
+    failures: frozenset[str] = frozenset()
 
 
 def compare(
@@ -276,9 +281,13 @@ def compare(
             " These runs have none of them in common."
         )
     doubt = f"the {partial[0]} run is partial. Finish it first" if partial else compared.doubt
-    return found.replace(
-        gate=gate(compared.figures, require, margin, metric, units=compared.units, doubt=doubt)
-    )
+    judged = gate(compared.figures, require, margin, metric, units=compared.units, doubt=doubt)
+    if compared.failures and judged.outcome != "cannot-tell":
+        rest = {judged.metric: [each.without(compared.failures) for each in compared.figures[judged.metric]]}
+        if gate(rest, require, margin, metric, units=compared.units, doubt=None).outcome != judged.outcome:
+            why = _TURNS_ON_FAILURES.format(count=len(compared.failures))
+            judged = judged.replace(outcome="cannot-tell", why=why)
+    return found.replace(gate=judged)
 
 
 def _stored(run: str | PathLike[str]) -> tuple[str, int | None]:
@@ -332,13 +341,15 @@ def _audits(a: AuditReport, b: AuditReport) -> _Compared:
         )
         if name == "correct":
             gated = {metric: [figures[metric]] for metric in ("accuracy", "utility")}
+    failures = frozenset(t.task for t in (*ours, *theirs) if t.failure and t.condition in ("none", "correct"))
     notes = {
         "Tasks left out, as they share an id but not a question": len(ids) - len(tasks),
         "Tasks left out, as only one run has them": len(a.questions.keys() ^ b.questions.keys()),
         "Conditions left out, as only one run has them": ", ".join(sorted({*a.conditions} ^ {*b.conditions})),
         _UNALIKE: ", ".join(sorted({*a.conditions["none"].checks} ^ {*b.conditions["none"].checks})),
         _JUDGES: f"{a.judge} and {b.judge}" if a.judge and b.judge and a.judge != b.judge else None,
-        _DROPPED: ", ".join(task for task in (*b.refused, *b.too_long) if task in a.questions),
+        _DROPPED: ", ".join(task for task in (*b.refused, *b.too_long, *b.failed) if task in a.questions),
+        "Tasks on which a program failed, which counts as a wrong answer": ", ".join(sorted(failures)),
     }
     team = None
     if a.team and b.team:
@@ -377,7 +388,7 @@ def _audits(a: AuditReport, b: AuditReport) -> _Compared:
         team=team,
         warnings=[f"{why}: {what}." for why, what in notes.items() if what],
     )
-    return _Compared(found, gated, "tasks", next(iter(doubts), None))
+    return _Compared(found, gated, "tasks", next(iter(doubts), None), failures)
 
 
 def _of_a_team(run: AuditReport, trials: list[Trial]) -> dict[str, dict[str, float]]:
@@ -474,7 +485,16 @@ def _tournaments(a: TournamentResult, b: TournamentResult) -> _Compared:
         players={player: difference(player, None) for player in table},
         warnings=warnings,
     )
-    return _Compared(found, {"score": list(overall.values())} if shares else {}, "games")
+    doubt = _mostly_invalid(o for o in a.outcomes if (o.player, o.opponent, o.game) in common)
+    return _Compared(found, {"score": list(overall.values())} if shares else {}, "games", doubt)
+
+
+def _mostly_invalid(first: Iterable[Outcome | Side]) -> str | None:
+    """Invalid moves tell against the second run, but in the first they would flatter it."""
+    for player, own in grouped(first, lambda each: each.player).items():
+        if 2 * sum(each.invalid for each in own) > sum(each.moves for each in own):
+            return f"most moves of {player} in the first run were invalid"
+    return None
 
 
 def _conversations(a: Judged, b: Judged) -> _Compared:
@@ -521,6 +541,14 @@ def _conversations(a: Judged, b: Judged) -> _Compared:
         players=players,
         warnings=[f"{why}: {what}." for why, what in notes.items() if what],
     )
-    return _Compared(
-        found, figures, "scenarios", "the runs have different judges" if notes[_JUDGES] else None
-    )
+    doubts = [
+        "the runs have different judges" if notes[_JUDGES] else None,
+        *(
+            f"most judgements of {player} in the {which} run are missing"
+            for which, row in zip(("first", "second"), rows, strict=True)
+            for player, sides in row.items()
+            if 2 * sum(side.judgement.missing is not None for side in sides) > len(sides)
+        ),
+        _mostly_invalid(side for sides in rows[0].values() for side in sides),
+    ]
+    return _Compared(found, figures, "scenarios", next(filter(None, doubts), None))

@@ -1,8 +1,8 @@
 """Whether the second of two runs is shown to be better than the first, or no worse: a gate for CI."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -32,6 +32,9 @@ class Paired:
         """A row for each unit that both runs have."""
         rows = [(value, self.second[unit]) for unit, value in self.first.items() if unit in self.second]
         return np.array(rows, dtype=float).reshape(-1, 2)
+
+    def without(self, units: Collection[Any]) -> "Paired":
+        return replace(self, first={unit: value for unit, value in self.first.items() if unit not in units})
 
 
 class Gate(Frozen):

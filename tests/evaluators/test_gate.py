@@ -8,6 +8,7 @@ from secondguess import Agent, InputError, Run, Skill, audit
 from secondguess.environments.sotopia.world import Sotopia
 from secondguess.evaluators import compare, judged_tournament
 from secondguess.evaluators.gate import Paired, gate
+from secondguess.evaluators.sotopia.judge import Judgement
 from secondguess.testing import ScriptedModel
 from tests.evaluators.planted import follows, ignores, tasks
 from tests.evaluators.sotopia.test_judging import script
@@ -57,10 +58,28 @@ def test_runs_that_are_not_alike_never_pass():
     for first, second, words in [
         (whole, whole.replace(unfinished="budget"), "partial"),
         (whole, whole.replace(too_long=["p0"]), "too long"),
+        (whole, whole.replace(failed=["p0"]), "always failing"),
         (garbled, garbled, "unreadable"),
     ]:
         found = compare(first, second, require="no-worse", margin=0.6).gate
         assert found.outcome == "cannot-tell" and words in found.why
+
+
+def test_an_outcome_that_rests_on_a_programs_failures_is_not_given():
+    def crashed(run, count):
+        failed = {"answer": None, "score": 0.0, "failure": "the program exited with status 1"}
+        ids = list(run.questions)[:count]
+        return run.replace(trials=[t.replace(**failed) if t.task in ids else t for t in run.trials])
+
+    good, bad = (audited(decide, on=tasks(20), repeats=1, control=False) for decide in (follows, ignores))
+    found = compare(crashed(good, 9), good, require="better")
+    assert found.gate.outcome == "cannot-tell" and "(9) where a program failed" in found.gate.why
+    assert compare(crashed(bad, 1), good, require="better").gate.outcome == "met"
+
+
+def test_a_first_run_of_mostly_invalid_moves_lets_no_gate_pass():
+    found = compare(played("Eh?", 6), played(30, 6), require="no-worse", margin=0.9).gate
+    assert found.outcome == "cannot-tell" and "first run were invalid" in found.why
 
 
 @pytest.mark.parametrize(
@@ -106,3 +125,6 @@ def test_sotopia_is_paired_by_scenario():
     with pytest.raises(InputError, match="not a share"):
         compare(plain, haggling, require="no-worse")
     assert compare(plain, haggling.replace(judge="other"), require="better").gate.outcome == "cannot-tell"
+    unjudged = [side.replace(judgement=Judgement(missing="unreadable")) for side in haggling.sides[2:]]
+    patchy = haggling.replace(sides=[*haggling.sides[:2], *unjudged])
+    assert "are missing" in compare(plain, patchy, require="no-worse", margin=9, metric="goal").gate.why
