@@ -52,6 +52,12 @@ def test_the_one_section_of_six_that_matters_is_found_and_nothing_else_is_paid_f
     assert report.calls.made == 10 * 2 * (1 + 6 + 1)
 
 
+def test_a_section_that_a_harmful_one_overrides_is_not_simply_called_idle():
+    report = audited(manual(RULE, WRONG), 9)
+    assert report.having("no-effect-found") == ["S0"]
+    assert "may override a useful section: cut it first" in report.finding()
+
+
 def test_two_sections_that_cover_for_each_other_are_named():
     report = audited(manual(FILLER, RULE, FILLER, RULE), 9)
     assert len(report.having("no-effect-found")) == 4

@@ -92,6 +92,8 @@ class PartsReport(Result):
             said.append(
                 self._together() if len(idle) > 1 else f"Without it, {self._allowed(self.parts[idle[0]])}."
             )
+            if self.having("harms"):
+                said.append(f"What harms may override a useful {self.by}: cut it first, and audit again.")
         return " ".join(said)
 
     def _together(self) -> str:
