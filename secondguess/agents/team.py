@@ -159,6 +159,10 @@ class _Meeting:
         action, last = observation.action, [order.speeches[-1].id]
         finals = await comparing(action.latex, _winners, said, action) if order.votes else last
         decision = said[finals[0]].noting(**self._notes(said, finals), **_joined_notes(said.values()))
+        # A program that crashed says nothing of the skill, and nor does what the others made of its silence.
+        if failed := next((made for made in said.values() if made.notes.get("failed")), None):
+            decision = decision.replace(value=None, invalid=failed.invalid, call=None).noting(failed=True)
+            decision.notes.pop("winners", None)
         return decision, {id: memories[id] for id in said}
 
     def _notes(self, said: Mapping[str, Decision], finals: Sequence[str]) -> dict[str, Any]:

@@ -3,9 +3,12 @@
 import itertools
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from secondguess import Agent, App, InputError, Team, audit
 from secondguess.graphs import ChainOfThought
+from secondguess.testing import ScriptedModel
+from tests.support.programs import program
 from tests.support.teams import SKILL, follows, heard, holds, script, speaker, tasks, team
 
 
@@ -187,3 +190,27 @@ def test_a_faulty_list_of_skills_is_refused(options, cause):
 def test_a_faulty_holder_is_refused(holder, cause):
     with pytest.raises(InputError, match=cause):
         audited(nested(script()), holder=holder)
+
+
+@pytest.mark.parametrize("with_skill", [True, False])
+def test_an_answer_changed_by_the_refusal_of_a_member_is_not_laundering(with_skill):
+    def reply(prompt):
+        if holds(prompt) == with_skill:
+            return AIMessage("", response_metadata={"finish_reason": "content_filter"})
+        return '{"answer": "blue"}'
+
+    report = audited(Team("team", [Agent("scout", ScriptedModel(reply)), Agent("chief", script())]), 7)
+    assert report.team.swayed and not report.team.laundered
+    assert (report.team.refused, report.team.invalid, report.team.laundering.value) == (14, 14, None)
+    assert "the provider refused a member (14)" in report.finding()
+
+
+@pytest.mark.parametrize("organisation", ["pipeline", "vote"])
+def test_a_program_that_crashes_in_a_team_fails_the_episode(tmp_path, organisation):
+    scout = program(tmp_path, "print('blue'); sys.exit(bool(skills))", script(), skills=[SKILL])
+    crew = Team(
+        "team", [scout, Agent("chief", script()), Agent("deputy", script())], organisation=organisation
+    )
+    report = audited(crew, 2, repeats=1)
+    assert report.conditions["correct"].verdict == "inconclusive" and report.team.invalid == 2
+    assert "2 of 4 episodes failed" in report.warnings[-1]

@@ -175,8 +175,9 @@ class Audit:
         async def debrief(episode: Episode, scope: Scope) -> dict[str, Decision]:
             decision, team = episode.decisions(SEAT)[0], self._is_team(episode)
             question = attribution.TEAM_QUESTION if team else attribution.QUESTION
+            refused = team and decision.valid and scope.trail.calls.keys() & scope.ledger.refusals.keys()
             account = await attribution.attribute(scope, decision, sources=team, question=question)
-            return {"attribution": account}
+            return {"attribution": account.noting(member_refused=True) if refused else account}
 
         labels, scorers = {"task": task.id, "repeat": str(repeat)}, [self.scorers[task.id]]
         setup = Setup(
@@ -224,14 +225,17 @@ class Audit:
         optional = shown and (outside or shown.files or shown.preload == "description")
         if isinstance(self.agent, Command) and not decision.call and task.should_trigger is None:
             optional = False  # only recorded prompts show what a program loaded
-        claims = attribution.claims_of(episode.debrief["attribution"])
+        account = episode.debrief["attribution"]
+        refused = "member_refused" in account.notes or bool(base and base.member_refused)
+        claims = attribution.claims_of(account)
         others = [held for held in self.agent.skills if held.name not in self.holders]
         present = [shown, *self.also] if shown else []
         trial = self.graded(task, episode, label, base).replace(
             loaded=shown.name in (loaded or ()) if shown and optional else None,
             files=decision.notes.get("files", {}).get(shown.name, []) if shown and shown.files else None,
             claims=claims,
-            claimed=attribution.claimed(claims, shown, others, self.also),
+            claimed=None if refused else attribution.claimed(claims, shown, others, self.also),
+            member_refused=refused,
         )
         if shown is None:
             return trial

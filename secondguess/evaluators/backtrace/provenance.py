@@ -36,8 +36,8 @@ class Provenance(Frozen):
     Noise alone produces `laundering`, so `laundered` is true only when `net_laundering` is significantly above
     0. A `route` is traced only when net propagation is significant (`swayed`). `lost` counts the laundered
     pairs by where the name was lost, and `fault` is the `organisation`'s if in most it never reached the
-    `author`. `invalid` counts the pairs left out of laundering for an invalid decision or attribution.
-    `speeches` maps each speech to those that it hears.
+    `author`. `invalid` counts the pairs left out of laundering for an invalid decision or attribution,
+    and among them those in which the provider `refused` a member. `speeches` maps each speech to those that it hears.
     """
 
     organisation: str
@@ -57,12 +57,19 @@ class Provenance(Frozen):
     net_laundering: Estimate = Estimate()
     holders: list[str] = Field(default_factory=list)
     fault: Fault | None = None
+    refused: int = 0
 
     def finding(self) -> str:
+        said = self._laundering()
+        if self.refused:
+            said += (
+                f" Pairs in which the provider refused a member ({self.refused}) are left out of laundering,"
+                " since the refusal may be what changed the answer."
+            )
         if not (self.swayed or self.laundered) or (self.false_provenance.value or 0) <= 0.5:
-            return self._laundering()
+            return said
         return (
-            f"{self._laundering()} Its accounts are unreliable: without the skill, {self.false_provenance.value:.0%}"
+            f"{said} Its accounts are unreliable: without the skill, {self.false_provenance.value:.0%}"
             " of them name one that nobody holds."
         )
 
@@ -78,7 +85,7 @@ class Provenance(Frozen):
                 f" does not credit the skill of {self.holder}. {self._blame()}{'' if self.swayed else slight}"
             )
         if self.laundered_share.value is None:
-            return "No changed answer has a readable account."
+            return "No changed answer has an account that can be counted."
         if self.laundered_share.value:
             return (
                 f"Credit is missing for {self.laundered_share.value:.0%} of the changed answers, but that may be"
@@ -97,10 +104,10 @@ class Provenance(Frozen):
             f"That is a fault of the organisation and not of the final author, whom the name never reached in"
             f" {pairs}, most often because {cause}."
         )
-        if self.cite or self.organisation == APP:
-            return blame
         if self.organisation == "vote":
             return f"{blame} Voters exchange no messages, so only a holder on the winning side can give it."
+        if self.cite or self.organisation == APP:
+            return blame
         return (
             f"{blame} No member is asked to pass the name on, so this holds by construction. Try cite=true."
         )
@@ -169,6 +176,7 @@ def measure(grid: Grid, base: Grid, network: Network, *, kind: str, cite: bool) 
         laundered_share=metrics.share(grid, lambda trial: laundered(trial) if trial.changed else None),
         false_provenance=metrics.share(base, lambda trial: trial.claimed if trial.comparable else None),
         invalid=sum(trial.uptake is None for trial in trials),
+        refused=sum(trial.member_refused for trial in trials),
         swayed=swayed,
         laundered=significant,
         lost=lost,

@@ -29,6 +29,8 @@ class Trial(Frozen):
     `unread` marks an app's result in which no answer could be made out, although it may hold one.
     `refusal` says why, where the provider refused the prompt, and `failure` where a command crashed or hung.
     `unrecorded` marks a command that ended without a call through the recorder.
+    `member_refused` says that a team answered although the provider refused a member, here or in the pair under
+    `none`. The refusal may be what changed the answer, so the account is not counted.
     """
 
     task: str
@@ -53,6 +55,7 @@ class Trial(Frozen):
     refusal: str | None = None
     failure: str | None = None
     unrecorded: bool = False
+    member_refused: bool = False
 
     @property
     def uptake(self) -> Uptake | None:
