@@ -1,7 +1,9 @@
 """Any program as a player: what it is given, what it may not have, how it fails, and how it is resumed."""
 
 import json
+import os
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -210,3 +212,23 @@ def test_the_flag_finds_a_script_in_the_current_folder_and_a_dry_run_does_not_st
     assert "takes no --team" in cli(*line, "--team", "hub").stderr
     done = cli(*line, model=ScriptedModel(clerk))
     assert json.loads(done.stdout)["conditions"]["correct"]["utility"]["value"] == 1
+
+
+def test_no_process_outlives_a_run_that_is_killed_outright(tmp_path):
+    code = f"""
+import subprocess
+detached = subprocess.Popen(["sleep", "600"], start_new_session=True)
+open("{tmp_path}/pids", "w").write(f"{{os.getpid()}} {{detached.pid}}")
+os.kill(os.getppid(), 9)
+time.sleep(600)
+"""
+    words = program(tmp_path, code, ScriptedModel(clerk)).command
+    (tmp_path / "skills").mkdir()
+    env = {"SECONDGUESS_SKILLS": str(tmp_path / "skills"), "OPENAI_API_KEY": "", "PATH": os.defpath}
+    run = f"""
+import asyncio
+from secondguess.integrations.command.process import run
+asyncio.run(run({words!r}, "", {str(tmp_path)!r}, {env!r}, 60, bool))
+"""
+    assert subprocess.run([sys.executable, "-c", run], check=False).returncode == -9
+    assert survivors(tmp_path / "pids") == []

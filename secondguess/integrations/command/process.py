@@ -6,8 +6,8 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +16,11 @@ import psutil
 
 from secondguess.core.errors import InputError, shorten
 from secondguess.core.values import fingerprint
+from secondguess.integrations.command import cleanup
+from secondguess.integrations.command.cleanup import SKILLS_VARIABLE
 from secondguess.models.credentials import secrets_in
 from secondguess.models.model import Model
 
-SKILLS_VARIABLE = "SECONDGUESS_SKILLS"
 MOST_BYTES = {1: 1_000_000, 2: 50_000_000}
 """On stdout and on stderr."""
 
@@ -29,8 +30,8 @@ _SHELL_WORD = re.compile(r"\|\|?|&&?|;|\d?>>?(&\d)?|<")
 _MODEL_KEYS = re.compile(
     r"(^|_)(OPENAI|ANTHROPIC|CLAUDE_CODE|CODEX|GEMINI|OPENROUTER)_(\w+_)?(KEY|TOKEN|HEADERS)$", re.IGNORECASE
 )
-# Ends the program's process group when its own stdin closes, which happens even if we are killed outright.
-_WATCHDOG = 'read _; kill -s KILL -- "-$0"'
+# Ends the program's processes when its own stdin closes, which happens even if we are killed outright.
+_WATCHDOG = 'read _; "$1" "$2" "$0" "$3"; kill -s KILL -- "-$0"'
 
 
 class Failed(Exception):
@@ -156,8 +157,9 @@ async def run(
     pid, watchdog = process.get_pid(), None
     try:
         try:
+            given = [str(pid), sys.executable, cleanup.__file__, env[SKILLS_VARIABLE]]
             watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, str(pid)], stdin=subprocess.PIPE, env={}, start_new_session=True
+                ["/bin/sh", "-c", _WATCHDOG, *given], stdin=subprocess.PIPE, env={}, start_new_session=True
             )
             pipe = process.get_pipe_transport(0)
             assert isinstance(pipe, asyncio.WriteTransport)
@@ -171,7 +173,7 @@ async def run(
                 if used > timeout:
                     raise Failed(f"was still running after {timeout:g} seconds{output.last_words()}")
         finally:
-            _kill_all(pid, env[SKILLS_VARIABLE])
+            cleanup.kill_all(pid, env[SKILLS_VARIABLE], psutil.Process().create_time())
             if watchdog:
                 watchdog.kill()
                 watchdog.communicate()
@@ -184,31 +186,3 @@ async def run(
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         raise Failed(how + output.last_words())
     return output.stdout.decode("utf-8-sig", errors="replace")
-
-
-def _kill_all(group: int, mark: str) -> None:
-    """The process group, and those that left it, which are known by their parents or by the run's variable."""
-    killed: set[psutil.Process] = set()
-    since = psutil.Process().create_time()
-    while True:
-        found = {each for each in psutil.process_iter() if _is_of(each, group, mark, since)}
-        for parent in list(found):
-            with suppress(psutil.Error):
-                found |= set(parent.children(recursive=True))
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
-        if found <= killed:
-            return
-        for each in found - killed:
-            with suppress(psutil.Error):
-                each.kill()
-        killed |= found
-
-
-def _is_of(process: psutil.Process, session: int, mark: str, since: float) -> bool:
-    try:
-        if process.create_time() < since:
-            return False
-        return os.getsid(process.pid) == session or process.environ().get(SKILLS_VARIABLE) == mark
-    except (psutil.Error, OSError):
-        return False
