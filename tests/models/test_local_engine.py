@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, GraniteConfig
 
 from secondguess import Agent, InputError, Model, Run, Skill, Task, audit
 from secondguess.models.answers import spoken
+from secondguess.models.local.chat import LocalChat
 from secondguess.models.local.engine import Engine, engine
 from secondguess.models.local.loading import load
 from secondguess.models.local.pool import Pool, Strand, make_pool
@@ -82,6 +83,12 @@ def test_a_tiny_model_always_answers_legally_and_is_then_replayed(tmp_path):
     assert first.conditions["correct"].invalid_attributions == 0
     assert (first.calls.made, rerun.calls.made) == (8 + 8, 0)  # the audit and its control
     assert rerun.conditions == first.conditions
+
+
+def test_a_picture_in_a_prompt_is_refused_and_not_dropped(exact):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    with pytest.raises(InputError, match="reads only text"):
+        LocalChat(model=NAME, engine=exact).invoke([{"role": "user", "content": [picture]}])
 
 
 def test_a_folder_with_no_model_is_refused(tmp_path):

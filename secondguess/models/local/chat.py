@@ -15,7 +15,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from secondguess.core.actions import Schema
-from secondguess.core.errors import unknown
+from secondguess.core.errors import InputError, unknown
 from secondguess.models.local.engine import Engine, engine
 from secondguess.models.local.loading import best_device, best_dtype
 from secondguess.models.local.tool_format import instructed, prompt_tokens
@@ -27,6 +27,7 @@ from secondguess.models.streaming import Watcher, watcher
 REASONING_TOKENS = 256
 TEXT_TOKENS = 512
 
+_MEDIA = {"image", "audio", "video", "file"}
 _SETTINGS = ("temperature", "max_tokens", "device", "dtype", "seed")
 _OPTIONS = ("temperature", "max_tokens", "stop", "response_format", "tool_choice", "parallel_tool_calls")
 
@@ -93,6 +94,10 @@ class LocalChat(BaseChatModel):
     ) -> Future[Writing]:
         for name in others:
             raise unknown("option of a local model's call", name, _OPTIONS)
+        if media := _MEDIA & {block["type"] for message in messages for block in message.content_blocks}:
+            raise InputError(
+                f"A local model reads only text, and this prompt holds a part of the type {min(media)}."
+            )
         style = self.engine.tool_format
         chat = style.chat([record(message) | {"content": message.text} for message in messages], tools)
         shape = _shape(response_format) if answer_schema is None else None
