@@ -6,6 +6,12 @@ from typing import Any, ClassVar
 
 from secondguess.core.errors import InputError
 
+REJECTED = "rejected_moves"
+"""The measure of a game that judges moves itself. These count as invalid, though the replies could be read."""
+
+FORFEITED = "ended_by_forfeit"
+"""The measure that is 1 for every seat of an episode that an invalid move ended."""
+
 
 class Game:
     """Defaults for a game to override. An environment plays without this base, and is then given them."""
@@ -18,6 +24,9 @@ class Game:
 
     judged: ClassVar[bool] = False
     """Whether only a judge can say how a player did. Then `scores` is empty."""
+
+    rejects_moves: ClassVar[bool] = False
+    """Whether the game may reject a move that its action space let through. `measures` then counts those."""
 
     seats: int = 2
     """How many play in a tournament. A game with a choice makes this an option."""

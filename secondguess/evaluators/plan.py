@@ -1,6 +1,6 @@
 """What plans share: checks of their input, and counts of their calls, moves and scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from secondguess.agents.catalogue import most_calls
@@ -8,7 +8,7 @@ from secondguess.core.errors import InputError
 from secondguess.core.protocols import Environment, player_count
 from secondguess.core.records import Episode
 from secondguess.core.scorer import Scores
-from secondguess.environments.game import traits
+from secondguess.environments.game import REJECTED, traits
 from secondguess.runtime.player import Player
 
 
@@ -48,16 +48,25 @@ def game_seed(seed: int, game: int) -> int:
     return seed * 1_000_000 + game
 
 
-def invalid_moves(episode: Episode, seat: str) -> int:
-    return sum(not decision.valid for decision in episode.decisions(seat))
+def game_measures(environment: Environment[Any], episode: Episode, seat: str) -> Mapping[str, float | None]:
+    state = type(environment.start(list(episode.players), episode.seed)).model_validate(episode.state)
+    return traits(environment).measures(state, seat)
+
+
+def invalid_moves(episode: Episode, seat: str, environment: Environment[Any] | None = None) -> int:
+    """The replies with no legal move and, given the `environment`, the moves that it rejected."""
+    unreadable = sum(not decision.valid for decision in episode.decisions(seat))
+    if environment is None or not traits(environment).rejects_moves:
+        return unreadable
+    return unreadable + int(game_measures(environment, episode, seat).get(REJECTED) or 0)
 
 
 def refused_moves(episode: Episode, seat: str) -> int:
     return sum(decision.refused for decision in episode.decisions(seat))
 
 
-def opponents_invalid(episode: Episode, seat: str) -> int:
-    return sum(invalid_moves(episode, other) for other in episode.players if other != seat)
+def opponents_invalid(episode: Episode, seat: str, environment: Environment[Any]) -> int:
+    return sum(invalid_moves(episode, other, environment) for other in episode.players if other != seat)
 
 
 def game_scores(episode: Episode) -> Scores:

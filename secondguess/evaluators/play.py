@@ -114,7 +114,9 @@ class Play:
             environment=episode.environment,
             unit=traits(self.environment).unit,
             scores=episode.scores,
-            invalid={name: invalid_moves(episode, seat) for seat, name in episode.players.items()},
+            invalid={
+                name: invalid_moves(episode, seat, self.environment) for seat, name in episode.players.items()
+            },
             refused={
                 name: count
                 for seat, name in episode.players.items()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import pytest
 from langchain_core.messages import AIMessage
 
-from secondguess import Agent, InputError, play
+from secondguess import Agent, InputError, Observation, play
 from secondguess.agents.catalogue import make_strategy
 from secondguess.core import registry
 from secondguess.core.actions import FreeText
@@ -209,6 +209,15 @@ def test_no_strategys_reasoning_reaches_another_seat(game, monkeypatch):
         result = play(environment, [Agent("me", "openai:me", strategy=strategy), *rivals])
         assert "plover" not in str([heard, result.episode.transcript]), name
     assert heard
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("direct", "Hello."), ("reflect", "Hello."), ("persona", None), ("cot", None), ("k-level", None)],
+)
+def test_prose_is_a_move_only_where_the_model_has_nothing_to_think_aloud_about(name, value):
+    seen = Observation.of("Talk.", others=["Player 2"], private="Your limit is 240.")
+    assert decide(make_strategy(name), ScriptedModel(lambda _: "Hello."), seen)[0].value == value
 
 
 def test_the_checker_finds_reasoning_in_a_move():

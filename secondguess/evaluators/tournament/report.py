@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from secondguess.core.grouping import group_means, grouped
 from secondguess.core.results import Cell, Estimate, Result, Table, Usage
 from secondguess.core.values import Frozen
+from secondguess.environments.game import FORFEITED
 from secondguess.environments.guess_average import HUMAN_FACTOR, HUMANS, strategic_depth
 from secondguess.evaluators.tournament.differences import (
     Differences,
@@ -140,7 +141,13 @@ class TournamentResult(Result):
             for name, each in self.players.items()
             if 2 * each.invalid > each.moves
         ]
-        return " ".join([self._leader(), *mostly_invalid])
+        return " ".join([self._leader(), *mostly_invalid, *self._forfeits()])
+
+    def _forfeits(self) -> list[str]:
+        """One invalid move can decide a whole game, however few such moves there are."""
+        ended = {outcome.episode: bool(outcome.measures.get(FORFEITED)) for outcome in self.outcomes}
+        count = sum(ended.values())
+        return [f"A forfeit for invalid moves decided {count} of {len(ended)} episodes."] if count else []
 
     def _leader(self) -> str:
         ranked = sorted(self.players.items(), key=lambda item: -(item[1].score.value or 0))

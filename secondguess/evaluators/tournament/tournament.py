@@ -21,6 +21,7 @@ from secondguess.evaluators.plan import (
     check_games,
     check_players,
     episode_calls,
+    game_measures,
     game_scores,
     game_seed,
     invalid_moves,
@@ -302,7 +303,6 @@ def _depth(game: GuessTheAverage, first: Estimate) -> Estimate:
 def reduce(match: Match, episode: Episode) -> Outcome:
     environment, seat = match.setup.environment, match.seat
     about = traits(environment)
-    state = type(environment.start(list(episode.players), episode.seed)).model_validate(episode.state)
     own = {number: turn for number, turn in enumerate(episode.turns, 1) if seat in turn.decisions}
     return Outcome(
         player=match.player,
@@ -312,10 +312,10 @@ def reduce(match: Match, episode: Episode) -> Outcome:
         episode=episode.id,
         score=episode.scores[episode.players[seat]],
         moves=len(own),
-        invalid=invalid_moves(episode, seat),
-        opponents_invalid=opponents_invalid(episode, seat),
+        invalid=invalid_moves(episode, seat, environment),
+        opponents_invalid=opponents_invalid(episode, seat, environment),
         usage=episode.usage,
-        measures=dict(about.measures(state, seat)),
+        measures=dict(game_measures(environment, episode, seat)),
         choices={
             number: value
             for number, turn in own.items()

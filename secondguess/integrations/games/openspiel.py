@@ -13,6 +13,7 @@ from secondguess.core.actions import ActionSpace, Choice
 from secondguess.core.errors import InputError, missing_extra, shorten
 from secondguess.core.files import fault, read_text
 from secondguess.core.observation import Private, Public
+from secondguess.environments.game import FORFEITED
 from secondguess.environments.move_log import (
     FORFEIT,
     NUMBERING,
@@ -227,9 +228,10 @@ class _Live:
         elif total is not None and (others := len(self.seats) - len(offenders)):
             returns = [(total - low * len(offenders)) / others] * len(self.seats)
         paid = zip(self.seats, returns, strict=True)
-        return self._end([low if seat in offenders else min(high, max(low, value)) for seat, value in paid])
+        bounded = [low if seat in offenders else min(high, max(low, value)) for seat, value in paid]
+        return self._end(bounded, forfeit=True)
 
-    def _end(self, returns: Sequence[float]) -> Position:
+    def _end(self, returns: Sequence[float], forfeit: bool = False) -> Position:
         """The end reveals what was hidden, so that the transcript is whole."""
         scores = {seat: value + 0.0 for seat, value in zip(self.seats, returns, strict=True)}
         history = [line for line, seen in self.record if seen]
@@ -237,7 +239,8 @@ class _Live:
         history.append("Returns: " + ", ".join(f"{seat} {value:g}" for seat, value in scores.items()) + ".")
         spaces = dict.fromkeys(self.seats, UnlistedMove())
         public = Public(self.rules, spaces, tuple(history), tuple(self.moves))
-        return Position(public, dict.fromkeys(self.seats, Private()), {}, scores)
+        measures = {seat: {FORFEITED: float(forfeit)} for seat in self.seats}
+        return Position(public, dict.fromkeys(self.seats, Private()), {}, scores, measures)
 
     def _public_space(self, seat: str, actions: Mapping[str, ActionSpace]) -> ActionSpace:
         """A list of legal moves can give a hand away, so it is public only where nothing is hidden."""

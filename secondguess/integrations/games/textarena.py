@@ -17,7 +17,7 @@ import numpy as np
 from secondguess.core.errors import InputError, missing_extra, shorten
 from secondguess.core.observation import Private, Public
 from secondguess.core.values import as_json
-from secondguess.environments.game import require_whole
+from secondguess.environments.game import FORFEITED, REJECTED, require_whole
 from secondguess.environments.move_log import (
     FORFEIT,
     LOCK,
@@ -47,6 +47,7 @@ class TextArena(MoveLogGame):
     """
 
     unit: ClassVar[str] = "reward"
+    rejects_moves: ClassVar[bool] = True
 
     game: str
     _: KW_ONLY
@@ -336,8 +337,5 @@ class _Live:
         paid = ", ".join(f"{seat} {value:g}" for seat, value in scores.items())
         history = (*self.history, *self.hidden, f"{reason} Rewards: {paid}.".strip())
         public = Public(self.rules, dict.fromkeys(self.seats, UnlistedMove()), history, tuple(self.moves))
-        measures = {
-            seat: {"rejected_moves": self.rejected[seat], "ended_by_forfeit": float(forfeit)}
-            for seat in self.seats
-        }
+        measures = {seat: {REJECTED: self.rejected[seat], FORFEITED: float(forfeit)} for seat in self.seats}
         return Position(public, dict.fromkeys(self.seats, Private()), {}, scores, measures)

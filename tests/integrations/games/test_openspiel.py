@@ -194,6 +194,20 @@ def test_a_tournament_seats_as_many_as_the_game_takes():
     assert result.players["random"].invalid == 0
 
 
+def test_a_tournament_says_when_a_few_invalid_moves_decided_its_games():
+    # Two legal moves and then none, so only a third of the moves are invalid.
+    def script(prompt):
+        me = prompt.rpartition("You are ")[2][:8]
+        first = prompt.rpartition("one of ")[2].partition('", ')[0].strip('"')
+        return "pass" if prompt.count(f"\n{me}: ") == 2 else f'{{"answer": "{first}"}}'
+
+    game, players = OpenSpiel("connect_four"), [Agent("tired", ScriptedModel(script))]
+    result = tournament(game, players, opponents=[RandomPlayer()], games=1)
+    assert (result.players["tired"].moves, result.players["tired"].invalid) == (6, 2)
+    assert result.finding().endswith("A forfeit for invalid moves decided 2 of 2 episodes.")
+    assert "forfeit" not in tournament(game, [RandomPlayer()], games=1).finding()
+
+
 def test_a_rules_file_is_shown_as_it_is_now(tmp_path):
     path = tmp_path / "rules.txt"
     games = []

@@ -5,7 +5,18 @@ import socket
 import pytest
 import textarena
 
-from secondguess import Agent, InputError, Run, SetMove, Skill, TextArena, audit_game, play, replay
+from secondguess import (
+    Agent,
+    InputError,
+    Run,
+    SetMove,
+    Skill,
+    TextArena,
+    audit_game,
+    play,
+    replay,
+    tournament,
+)
 from secondguess.core.decision import Decision
 from secondguess.core.protocols import observe, seat_names
 from secondguess.environments import RandomPlayer
@@ -141,6 +152,20 @@ def test_an_invalid_move_forfeits(game, moves, scores):
     state = after(game, *moves)
     assert not game.movers(state) and list(game.scores(state).values()) == scores
     assert game.measures(state, "Player 1") == {"rejected_moves": moves.count("hello"), "ended_by_forfeit": 1}
+
+
+def test_text_that_the_game_rejects_is_counted_as_invalid():
+    game = TextArena("LiarsDice-v0-small")
+    talker = Agent("talker", ScriptedModel(lambda _: '{"answer": "hello"}', model="talker"))
+    bidder = Agent("bidder", ScriptedModel(lambda _: '{"answer": "[Bid: 1, 2]"}', model="bidder"))
+    assert play(game, [talker, bidder]).invalid == {"talker": 2, "bidder": 0}
+    result = tournament(game, [talker, bidder], mixed=True, games=1)
+    counts = {
+        name: (each.moves, each.invalid, each.opponents_invalid) for name, each in result.players.items()
+    }
+    assert counts == {"talker": (4, 4, 0), "bidder": (1, 0, 4)}
+    assert "talker's score rests on invalid moves: 4 of 4." in result.finding()
+    assert "decided 2 of 2 episodes" in result.finding()
 
 
 def test_stray_text_is_not_taken_for_cooperation():

@@ -175,8 +175,8 @@ class Replays:
             episode=episode.id,
             scores=episode.debrief["scores"].value,
             moves=len(episode.decisions(self.seat)),
-            invalid=invalid_moves(episode, self.seat),
-            opponents_invalid=opponents_invalid(episode, self.seat),
+            invalid=invalid_moves(episode, self.seat, self.setup.environment),
+            opponents_invalid=opponents_invalid(episode, self.seat, self.setup.environment),
             claimed=claimed,
         )
 
