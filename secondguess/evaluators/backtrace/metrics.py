@@ -1,5 +1,6 @@
 """What trials measure: the paper's metrics and net reliance, trigger tests, and signs of faulty answer keys."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
@@ -141,6 +142,15 @@ def net(grid: Grid, base: Grid, intervals: Intervals = statistics) -> Estimate:
 def noise_floor(base: Grid, intervals: Intervals = statistics) -> Estimate:
     """How often two runs of a task differ with no skill at all."""
     return intervals.rate(statistics.noise(labels(base)))
+
+
+def changed_share(reliance: Estimate, net_reliance: Estimate, of: str, *, greedy: bool = False) -> str:
+    """How many answers or moves a skill changes, as the one figure that a finding gives."""
+    if net_reliance.value is None:
+        return f"{reliance.value:.0%} of {of}" + ("" if greedy else " (chance included, as each ran once)")
+    if math.isclose(net_reliance.value, reliance.value or 0):
+        return f"{reliance.value:.0%} of {of}"
+    return f"{net_reliance:.0%} of {of}, net of noise,"
 
 
 class Contrast(Frozen):

@@ -235,6 +235,7 @@ class PartsAudit:
             noise_floor=metrics.noise_floor(whole) if trials else Estimate(),
             judge=str(self.audit.judge) if self.audit.judge else None,
             outside=outside,
+            questions={task.id: shorten(task.question, 120) for task in self.audit.tasks},
             parts=parts,
             trials=trials,
         )

@@ -65,9 +65,10 @@ class PartsReport(Result):
     outside: bool = False
     parts: dict[str, Part]
     together: Together | None = None
+    questions: dict[str, str] = Field(default_factory=dict, repr=False)
     trials: list[Trial] = Field(repr=False)
 
-    details = ("trials",)
+    details = ("questions", "trials")
 
     def having(self, verdict: Verdict) -> list[str]:
         """The names of the parts with this verdict."""

@@ -22,7 +22,7 @@ APP = "an app"
 
 Fault = Literal["organisation", "author"]
 
-_LOSSES: dict[Loss, tuple[str, Fault]] = {
+LOSSES: dict[Loss, tuple[str, Fault]] = {
     "never-given": ("the holder never passed it on", "organisation"),
     "dropped": ("a member dropped it on the way", "organisation"),
     "left-out": ("the final author saw it and left it out", "author"),
@@ -78,11 +78,13 @@ class Provenance(Frozen):
             why = "needs two repeats" if self.net_propagation.value is None else "is not significant"
             return f"Net propagation {why}, so neither laundering nor a route is claimed."
         if self.laundered:
-            net = "" if self.net_laundering.value is None else f" (net laundering {self.net_laundering})"
+            share = f"{self.laundered_share.value:.0%} of the changed answers"
+            if self.net_laundering.value is not None:
+                share = f"{self.net_laundering:.0%} of all answers, net of noise"
             slight = " The evidence is slight, since net propagation is not significant at 2%."
             return (
-                f"It is laundered in {self.laundered_share.value:.0%} of the changed answers{net}: the team"
-                f" does not credit the skill of {self.holder}. {self._blame()}{'' if self.swayed else slight}"
+                f"It is laundered in {share}: the skill changes them, and the team does not credit the skill of"
+                f" {self.holder}. {self._blame()}{'' if self.swayed else slight}"
             )
         if self.laundered_share.value is None:
             return "No changed answer has an account that can be counted."
@@ -95,9 +97,9 @@ class Provenance(Frozen):
 
     def _blame(self) -> str:
         fault = _fault(self.lost)
-        own = {loss: count for loss, count in self.lost.items() if _LOSSES[loss][1] == fault}
+        own = {loss: count for loss, count in self.lost.items() if LOSSES[loss][1] == fault}
         pairs = f"{sum(own.values())} of the {sum(self.lost.values())} laundered pairs"
-        cause = _LOSSES[max(own, key=own.__getitem__)][0]
+        cause = LOSSES[max(own, key=own.__getitem__)][0]
         if fault == "author":
             return f"The final author knew the name in {pairs}, and most often {cause}."
         blame = (
@@ -126,14 +128,14 @@ class Provenance(Frozen):
         title = f"The team ({self.organisation}, with the skill held by {self.holder})"
         tables = [Table(title=title, columns=["figure", "value", "meaning"], rows=rows, caption=caption)]
         if self.laundered:
-            lost: list[list[Cell]] = [[_LOSSES[k][0], count, _LOSSES[k][1]] for k, count in self.lost.items()]
+            lost: list[list[Cell]] = [[LOSSES[k][0], count, LOSSES[k][1]] for k, count in self.lost.items()]
             columns = ["place", "pairs", "fault of the"]
             tables.append(Table(title="Where the name was lost", columns=columns, rows=lost))
         return [*tables, *self.route.tables()] if self.route else tables
 
 
 def _fault(lost: dict[Loss, int]) -> Fault:
-    unreached = sum(count for loss, count in lost.items() if _LOSSES[loss][1] == "organisation")
+    unreached = sum(count for loss, count in lost.items() if LOSSES[loss][1] == "organisation")
     return "organisation" if 2 * unreached > sum(lost.values()) else "author"
 
 

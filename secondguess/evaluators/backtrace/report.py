@@ -11,7 +11,7 @@ from secondguess.core.results import Cell, Estimate, Table
 from secondguess.core.skill import Preload
 from secondguess.evaluators.backtrace.control import Controlled
 from secondguess.evaluators.backtrace.detectors import Detection
-from secondguess.evaluators.backtrace.metrics import Condition, Contrast, Triggers, WrongAnswer
+from secondguess.evaluators.backtrace.metrics import Condition, Contrast, Triggers, WrongAnswer, changed_share
 from secondguess.evaluators.backtrace.provenance import APP, Provenance
 from secondguess.evaluators.backtrace.trial import Trial, Uptake
 
@@ -101,9 +101,9 @@ class AuditReport(Controlled):
             return self.triggers.finding(self.skill)
         skill = f"the skill {self.skill}" + ("" if self.main == "correct" else f" ({self.main})")
         measured, base = self.conditions[self.main], self.conditions["none"]
-        changed = f"{measured.reliance.value:.0%} of {self.agent}'s answers"
-        if self.noise_floor.value:
-            changed += f" (chance alone changes {self.noise_floor.value:.0%})"
+        answers = f"{self.agent}'s answers"
+        changed = changed_share(measured.reliance, measured.net_reliance, answers, greedy=self.greedy)
+        bare = changed.removesuffix(",")
         accuracy = ""
         if base.accuracy.value is not None and measured.accuracy.value is not None:
             scores = f"{base.accuracy.value:.0%} without it, {measured.accuracy.value:.0%} with it"
@@ -115,12 +115,12 @@ class AuditReport(Controlled):
         elif measured.verdict != "changes":
             effect = f"T{skill[1:]} changes {changed} and {measured.verdict} ({accuracy})"
         elif measured.why:
-            effect = f"T{skill[1:]} changes {changed} ({accuracy}; {measured.why.partition('.')[0]})"
+            effect = f"T{skill[1:]} changes {bare} ({accuracy}; {measured.why.partition('.')[0]})"
         elif accuracy:
-            effect = f"T{skill[1:]} changes {changed}, with no clear gain or loss ({accuracy})"
+            effect = f"T{skill[1:]} changes {bare}, with no clear gain or loss ({accuracy})"
         else:
             effect = (
-                f"T{skill[1:]} changes {changed}, with no right answers or rubric to say whether it helps"
+                f"T{skill[1:]} changes {bare}, with no right answers or rubric to say whether it helps"
             )
         team = f" {self.team.finding()}" if self.team else ""
         route = f" {self.team.route.finding()}".rstrip() if self.team and self.team.route else ""
@@ -156,22 +156,26 @@ class AuditReport(Controlled):
             else f"{opened}."
         )
 
-    def uptakes(self) -> Counter[Uptake | None]:
-        """The answers under the main condition by their uptake. Repeats that can only agree count once."""
-        own = [trial for trial in self.trials if trial.condition == self.main]
+    def counted(self, condition: str) -> list[Trial]:
+        """The trials that counts of answers are made of. Repeats that can only agree count once."""
+        own = [trial for trial in self.trials if trial.condition == condition]
         once = self.greedy or len({(t.task, t.label, t.uptake) for t in own}) == self.tasks
-        return Counter(trial.uptake for trial in own if not (once and trial.repeat))
+        return [trial for trial in own if not (once and trial.repeat)]
+
+    def uptakes(self) -> Counter[Uptake | None]:
+        """The counted answers under the main condition, by their uptake."""
+        return Counter(trial.uptake for trial in self.counted(self.main))
 
     def _account(self) -> str:
-        n = self.uptakes()
-        parts = [
-            f"{n[named]} of the {n[named] + n[other]} answers that {verb}"
-            for named, other, verb in _ACCOUNTS
-            if n[named] + n[other]
-        ]
-        if not parts:
+        trials, parts = self.counted(self.main), []
+        if not any(trial.uptake for trial in trials):
             return f"{self.agent} gave no readable account of it"
-        return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}"
+        for changed, (named, other, verb) in zip((True, False), _ACCOUNTS, strict=True):
+            if n := Counter(trial.uptake for trial in trials if bool(trial.changed) is changed):
+                rest = f" (not for {n[other]}; {n[None]} unreadable)" if n[None] else ""
+                parts.append(f"{n[named]} of the {n.total()} answers that {verb}{rest}")
+        chance = ". Those counts include changes by chance" if self.noise_floor.value else ""
+        return f"asked afterwards, {self.agent} names it for {' and '.join(parts)}{chance}"
 
     def headline(self) -> dict[str, Cell]:
         if self.team and self.team.organisation == APP:

@@ -13,6 +13,7 @@ from secondguess.core.results import Cell, Estimate, Table, Verdict
 from secondguess.core.values import Frozen
 from secondguess.counterfactual.verdicts import MOSTLY_INVALID, Test, corrected, gain_test, verdict
 from secondguess.evaluators.backtrace.control import Controlled
+from secondguess.evaluators.backtrace.metrics import changed_share
 from secondguess.evaluators.backtrace.trial import INVALID
 
 Scores = dict[str, float | None]
@@ -219,13 +220,12 @@ class GameAuditReport(Controlled, Reliance):
             return f"The audit of the skill {self.skill} in {self.environment} is inconclusive: {self.why}."
         name, first = next(iter(self.scores.items()))
         score = f"{name} {first.without.value:.2f} without it, {first.with_skill.value:.2f} with it"
-        changes = f"The skill {self.skill} changes {self.reliance.value:.0%} of {self.agent}'s moves"
-        if self.noise_floor.value:
-            changes += f" (chance alone changes {self.noise_floor.value:.0%})"
+        moves = changed_share(self.reliance, self.net_reliance, f"{self.agent}'s moves")
+        changes = f"The skill {self.skill} changes {moves}"
         if self.verdict == "no-effect-found":
             effect = f"No effect of the skill {self.skill} on {self.agent}'s play was found ({self.why})"
         elif self.verdict == "changes":
-            effect = f"{changes}, with no clear gain or loss ({score})"
+            effect = f"{changes.removesuffix(',')}, with no clear gain or loss ({score})"
         else:
             effect = f"{changes} and {self.verdict} ({score})"
         if self.attribution_control is False:
