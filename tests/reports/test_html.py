@@ -8,12 +8,15 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from markupsafe import escape
 
 from secondguess import audit
+from secondguess.core.registry import BUILT_IN
 from secondguess.core.results import Estimate, Result, Table
 from secondguess.reports.html.blocks import heat_map
 from secondguess.reports.html.catalogue import render
 from secondguess.reports.html.charts import intervals, lines
+from secondguess.reports.html.glossary import GAMES, PLAYERS
 from tests.reports.pages import HOSTILE, NAME, SHOWN, audited, experiment, played
 from tests.support import teams
 
@@ -30,7 +33,7 @@ class Novel(Result):
 
 
 def charts(page):
-    found = re.findall(r"data:image/svg\+xml;base64,([^\"]+)", page)
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)', page)
     return [ElementTree.fromstring(base64.b64decode(svg)) for svg in found]
 
 
@@ -54,6 +57,11 @@ def test_names_in_charts_stay_text():
     assert [{NAME, "_hidden", "名前\\x1b"} <= set(words(chart)) for chart in charts(drawn)] == [True, True]
 
 
+def test_every_built_in_game_and_player_is_explained():
+    assert set(GAMES) == set(BUILT_IN["environments"])
+    assert set(PLAYERS) == {*BUILT_IN["players"], *BUILT_IN["strategies"]}
+
+
 def test_a_heat_map_is_darker_where_the_value_is_higher():
     row = {"a": Estimate(value=0), "b": Estimate(value=3), "c": Estimate(value=7), "d": Estimate()}
     assert re.findall(r"shade-(\d)", heat_map({"row": row})) == ["0", "3", "7", "0"]
@@ -64,7 +72,7 @@ def test_an_audit_counts_uptake_and_stores_each_text_once(cli):
     assert cli("report", "run").status == 0
     page = Path("run/report.html").read_text("utf-8")
     assert all(f">{cell}<" in page for cell in ("3 admitted", "9 silent", "2 performative", "10 unused"))
-    assert all(page.count(f">{html.escape(table.title)}</h4>") == 1 for table in result.tables())
+    assert all(page.count(f">{escape(table.title)}</h4>") == 1 for table in result.tables())
     data = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
     assert len(data["rows"]) == 2 * 24
     assert sum("I say" in text for text in data["texts"]) == 2

@@ -98,7 +98,7 @@ class Provenance(Frozen):
     def _blame(self) -> str:
         fault = _fault(self.lost)
         own = {loss: count for loss, count in self.lost.items() if LOSSES[loss][1] == fault}
-        pairs = f"{sum(own.values())} of the {sum(self.lost.values())} laundered pairs"
+        pairs = f"{sum(own.values()) / sum(self.lost.values()):.0%} of the uncredited answers"
         cause = LOSSES[max(own, key=own.__getitem__)][0]
         if fault == "author":
             return f"The final author knew the name in {pairs}, and most often {cause}."
@@ -130,7 +130,14 @@ class Provenance(Frozen):
         if self.laundered:
             lost: list[list[Cell]] = [[LOSSES[k][0], count, LOSSES[k][1]] for k, count in self.lost.items()]
             columns = ["place", "pairs", "fault of the"]
-            tables.append(Table(title="Where the name was lost", columns=columns, rows=lost))
+            tables.append(
+                Table(
+                    title="Where the name was lost",
+                    columns=columns,
+                    rows=lost,
+                    caption="Every repeat counts here.",
+                )
+            )
         return [*tables, *self.route.tables()] if self.route else tables
 
 

@@ -119,9 +119,7 @@ class AuditReport(Controlled):
         elif accuracy:
             effect = f"T{skill[1:]} changes {bare}, with no clear gain or loss ({accuracy})"
         else:
-            effect = (
-                f"T{skill[1:]} changes {bare}, with no right answers or rubric to say whether it helps"
-            )
+            effect = f"T{skill[1:]} changes {bare}, with no right answers or rubric to say whether it helps"
         team = f" {self.team.finding()}" if self.team else ""
         route = f" {self.team.route.finding()}".rstrip() if self.team and self.team.route else ""
         notes = self._unreadable() + self._opening()

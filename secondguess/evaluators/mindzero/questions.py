@@ -23,6 +23,8 @@ from secondguess.runtime.player import Player
 
 Groups = Sequence[Sequence[Question]]
 
+SHOWN = 3
+
 KEPT = (
     "This folder has paid for questions that are not twins, so it goes on with those."
     " Give --twins to ask twins."
@@ -62,7 +64,7 @@ class QuestionsResult(Result):
 
     `blind_accuracy` is that of the same questions without the actions: by the planner's prior in a world, and
     else by the same player. On `twins` it is ½. `usage` is what the answers took, with replayed calls and
-    without the blind reader's.
+    without the blind reader's. `examples` has the first questions in full, by episode.
     """
 
     kind: Literal["mindzero-qa"] = "mindzero-qa"
@@ -78,8 +80,9 @@ class QuestionsResult(Result):
     usage: Usage | None = None
     kinds: dict[str, Accuracy]
     answers: list[Answer] = Field(repr=False)
+    examples: dict[str, str] = Field(default_factory=dict, repr=False)
 
-    details = ("answers",)
+    details = ("answers", "examples")
 
     def finding(self) -> str:
         if not self.questions:
@@ -199,7 +202,18 @@ class Questioning:
             usage=sum((used[answer.episode] for answer in answers), Usage()),
             kinds={kind: _accuracy([answer for answer in answers if answer.kind == kind]) for kind in kinds},
             answers=answers,
+            examples={
+                answer.episode: _in_full(question)
+                for answer in answers[:SHOWN]
+                for question in self.groups[answer.group]
+                if question.task.id == answer.question
+            },
         )
+
+
+def _in_full(question: Question) -> str:
+    seen, task = question.seen, question.task
+    return "\n".join([seen.rules, *seen.history, task.prompt, f"The right answer: {task.answer}"]).strip()
 
 
 def _accuracy(answers: Sequence[Answer]) -> Accuracy:

@@ -1,19 +1,17 @@
 """An audit's report: its charts, every task with and without the skill, and the diagram of a team's messages."""
 
-import re
-from itertools import pairwise
+import textwrap
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from secondguess.core.plain import plain
 from secondguess.core.results import Estimate, Table
 from secondguess.evaluators.backtrace.conditions import CONDITIONS
 from secondguess.evaluators.backtrace.provenance import Provenance
-from secondguess.evaluators.backtrace.report import AuditReport, answer_text, claims_text
-from secondguess.evaluators.backtrace.trial import SEAT, Trial
-from secondguess.reports.html.blocks import Block, Lookup, Section, fill, reply, titled
-from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label
+from secondguess.evaluators.backtrace.report import AuditReport
+from secondguess.reports.html.blocks import Block, Lookup, Section, titled
+from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, is_narrow, label
+from secondguess.reports.html.pairs import audit_pairs, carrying, holds
 
 _EFFECTS = ("Effect on", "Refusals", "Check by check", "Loaded", "Files read", "Commonest wrong")
 
@@ -42,11 +40,17 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
             *titled(result, "The route"),
             *titled(result, "The team", "Where the name"),
         ]
+    tasks: list[Block] = [*titled(result, "Some answers")]
+    if any(
+        len(result.counted(name)) < each.pairs for name, each in result.conditions.items() if name != "none"
+    ):
+        tasks.append("Where repeats can only agree, a task is listed and counted once.")
+    tasks.append(audit_pairs(result, episode))
     return [
         Section("What the skill does", [*titled(result, "Trigger"), effect, *titled(result, *_EFFECTS)]),
         Section("Claimed against relied", [*claims, *titled(result, "The agent's own", "Commonest names")]),
         Section("Through the team", team),
-        Section("Task by task", [*titled(result, "Some answers"), pairs(result, episode)], appendix=True),
+        Section("Task by task", tasks, appendix=True),
     ]
 
 
@@ -61,6 +65,7 @@ def _figures(result: AuditReport, **legend: str) -> dict[str, dict[str, Estimate
 
 def _uptake(result: AuditReport) -> Table:
     n = result.uptakes()
+    changed = sum(bool(trial.changed) for trial in result.counted(result.main) if not trial.uptake)
     return Table(
         title=f"Answers under {result.main}",
         columns=["", "skill named", "skill not named"],
@@ -68,38 +73,8 @@ def _uptake(result: AuditReport) -> Table:
             ["answer changed", f"{n['admitted']} admitted", f"{n['silent']} silent"],
             ["answer the same", f"{n['performative']} performative", f"{n['unused']} unused"],
         ],
-        caption=f"Left out for an unreadable answer or account: {n[None]}.",
+        caption=f"Left out for an unreadable answer or account: {n[None]}, of which {changed} changed.",
     )
-
-
-def pairs(result: AuditReport, episode: Lookup) -> Markup:
-    """Each distinct text is stored once, and a pair holds the places of its texts."""
-    places: dict[str, int] = {}
-
-    def place(*texts: str) -> list[int]:
-        return [places.setdefault(text, len(places)) for text in texts]
-
-    def side(trial: Trial) -> list[int]:
-        played = episode(trial.episode)
-        said = "\n\n".join(map(reply, played.decisions(SEAT))) if played else ""
-        return place(answer_text(trial), said, claims_text(trial))
-
-    base = {(trial.task, trial.repeat): side(trial) for trial in result.trials if trial.condition == "none"}
-    rows = [
-        [
-            *place(t.task, result.questions[t.task], t.condition, _tags(t), f"repeat {t.repeat}"),
-            *base[t.task, t.repeat],
-            *side(t),
-        ]
-        for t in result.trials
-        if t.condition != "none"
-    ]
-    conditions = [name for name in result.conditions if name != "none"]
-    return fill("pairs.html", data={"texts": list(map(plain, places)), "rows": rows}, conditions=conditions)
-
-
-def _tags(trial: Trial) -> str:
-    return f"{'changed' if trial.changed else 'same'} {trial.uptake or 'invalid'}"
 
 
 def route(team: Provenance) -> Markup:
@@ -110,26 +85,28 @@ def route(team: Provenance) -> Markup:
     columns = [[speech for speech in stages if stages[speech] == n] for n in range(max(stages.values()) + 1)]
     at = {s: (x, (len(column) - 1) / 2 - y) for x, column in enumerate(columns) for y, s in enumerate(column)}
     tested = {(edge.sender, edge.receiver): edge for edge in team.route.edges} if team.route else {}
-    paths = [path.speeches for path in team.route.paths if path.sufficient] if team.route else []
-    carrying = {link for link in tested if tested[link].carries} | {e for p in paths for e in pairwise(p)}
+    carriers = carrying(team)
     tallest = max(map(len, columns))
     skips = any(stages[speech] - stages[h] != 1 for speech, hears in team.speeches.items() for h in hears)
 
     def draw(axes: Axes) -> None:
+        # On a phone, the messages run down the page.
+        down = is_narrow(axes) and tallest <= 3
+        spots = {speech: (-y, -x) if down else (x, y) for speech, (x, y) in at.items()}
         boxes = {}
-        for speech, (x, y) in at.items():
-            holds = re.sub(r"#\d+", "", speech) in (team.holders or [team.holder])
+        for speech, (x, y) in spots.items():
             box = {
-                "boxstyle": "round,pad=0.6",
-                "facecolor": "#dcebf7" if holds else "white",
+                "boxstyle": "round,pad=0.4",
+                "facecolor": "#dcebf7" if holds(team, speech) else "white",
                 "edgecolor": BLUE,
             }
-            text = label(speech) + ("\nholds the skill" if holds else "")
+            name = textwrap.fill(label(speech), 12) if is_narrow(axes) else label(speech)
+            text = name + ("\nholds the skill" if holds(team, speech) else "")
             boxes[speech] = axes.text(x, y, text, ha="center", va="center", bbox=box, zorder=2)
         for speech, hears in team.speeches.items():
             for heard in hears:
                 edge = tested.get((heard, speech))
-                carries = (heard, speech) in carrying
+                carries = (heard, speech) in carriers
                 arrow = {
                     "arrowstyle": "-|>",
                     "color": ORANGE if carries else GREY,
@@ -139,8 +116,11 @@ def route(team: Provenance) -> Markup:
                     "patchA": boxes[heard].get_bbox_patch(),
                     "patchB": boxes[speech].get_bbox_patch(),
                 }
-                axes.annotate("", at[speech], at[heard], arrowprops=arrow, zorder=3)
-        axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(-tallest / 2, tallest / 2 + skips / 2))
+                axes.annotate("", spots[speech], spots[heard], arrowprops=arrow, zorder=3)
+        if down:
+            axes.set(xlim=(-tallest / 2, tallest / 2), ylim=(0.5 - len(columns), 0.5))
+        else:
+            axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(-tallest / 2, tallest / 2 + skips / 2))
         axes.set_axis_off()
 
     caption = (
@@ -149,4 +129,11 @@ def route(team: Provenance) -> Markup:
         if team.route and team.route.edges
         else "Arrows are messages. No route was traced."
     )
-    return chart(draw, caption, height=0.4 + 0.9 * tallest + skips)
+    alt = "; ".join(
+        f"{heard} to {speech}" + " (carries the influence)" * ((heard, speech) in carriers)
+        for speech, hears in team.speeches.items()
+        for heard in hears
+    )
+    narrow = 0.95 * len(columns) if tallest <= 3 else 0
+    alt = f"the team's messages. {alt or 'There are none'}."
+    return chart(draw, caption, height=0.4 + 0.9 * tallest + skips, narrow=narrow, alt=alt)

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from secondguess.core.decision import Decision
 from secondguess.core.plain import plain
-from secondguess.core.records import Episode, Turn
-from secondguess.core.results import Estimate, Result, Table
-from secondguess.core.values import as_json
+from secondguess.core.records import Episode
+from secondguess.core.results import Estimate, Result, Table, cell_text
 
 SHADES = 8
 
@@ -53,6 +51,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+_TEMPLATES.filters.update(cell_text=cell_text, heading=lambda column: column.replace("_", " "))
 _TEMPLATES.tests["table"] = lambda block: isinstance(block, Table)
 _TEMPLATES.tests["section"] = lambda block: isinstance(block, Section)
 
@@ -83,40 +82,3 @@ def heat_map(cells: Mapping[str, Mapping[str, Estimate]], caption: str = "") -> 
     columns = list(dict.fromkeys(column for row in cells.values() for column in row))
     rows = {name: [row.get(column, Estimate()) for column in columns] for name, row in cells.items()}
     return fill("heat_map.html", columns=columns, rows=rows, shade=shade, caption=caption)
-
-
-def transcript(episode: Episode, summary: str, *, open: bool = False) -> Markup:
-    """An episode that opens on a click: what happened, each reply, and whom a K-level player imagined."""
-    body = fill("transcript.html", episode=episode, move=move, reply=reply, ladder=_ladder)
-    return fold(summary, [body], open=open)
-
-
-def move(decision: Decision) -> str:
-    return _shown(decision.value) if decision.valid else f"invalid ({decision.invalid})"
-
-
-def reply(decision: Decision) -> str:
-    """All that was said for a decision: the reply, or each message of a team."""
-    messages = decision.notes.get("messages")
-    if not messages:
-        return decision.text
-    return "\n\n".join(f"▸ {speech}\n{message['text']}" for speech, message in messages.items())
-
-
-def _shown(value: object) -> str:
-    return value if isinstance(value, str) else as_json(value)
-
-
-def _ladder(decision: Decision, turn: Turn) -> list[tuple[str, list[str]]]:
-    """Each level from the top, with its imagined moves. Those used as predictions have the real move too."""
-    levels, depths = decision.notes.get("levels", {}), decision.notes.get("depths", {})
-
-    def rung(level: str, seat: str, value: object) -> str:
-        text = f"{seat} plays {_shown(value)}" if value is not None else f"{seat}: invalid"
-        real = turn.decisions.get(seat) if str(depths.get(seat)) == level else None
-        return f"{text} (really {move(real)})" if real else text
-
-    return [
-        (level, [rung(level, seat, value) for seat, value in levels[level].items()])
-        for level in sorted(levels, key=int, reverse=True)
-    ]

@@ -10,6 +10,7 @@ that builds on `blocks` and `charts`.
 
 import base64
 import hashlib
+import re
 from importlib.resources import files
 
 from markupsafe import Markup
@@ -18,10 +19,12 @@ from secondguess.core.results import Result, Table
 from secondguess.core.spec import import_object
 from secondguess.experiments.experiment import ExperimentResult, Part
 from secondguess.reports.html.blocks import Lookup, Section, fill
+from secondguess.reports.html.glossary import METHODS, cast, terms_in
 from secondguess.reports.html.sophistication import sections_of_games
 
 SECTIONS = {
     "audit": "secondguess.reports.html.audit:sections",
+    "audit-game": "secondguess.reports.html.games:audit_sections",
     "audit-parts": "secondguess.reports.html.parts:sections",
     "audit-sotopia": "secondguess.reports.html.games:sotopia_audit_sections",
     "experiment": "secondguess.reports.html.catalogue:experiment_sections",
@@ -30,12 +33,19 @@ SECTIONS = {
     "mindzero-qa": "secondguess.reports.html.mindzero:question_sections",
     "play": "secondguess.reports.html.games:play_sections",
     "qre": "secondguess.reports.html.sophistication:qre_sections",
+    "replay": "secondguess.reports.html.games:replay_sections",
+    "score": "secondguess.reports.html.scores:sections",
     "sotopia": "secondguess.reports.html.games:sotopia_sections",
     "sophistication": "secondguess.reports.html.sophistication:sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
     "why": "secondguess.reports.html.why:sections",
 }
+
+
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z]|--[a-z])")
+_ADVICE = re.compile(r"(?:Use|Give|Raise|Run|Try|Mend|Say|Have|Play|Choose) |.*(?<![\w-])--[a-z]", re.DOTALL)
+_NOT_WORDS = re.compile(r"<(script|pre|svg)\b.*?</\1>|<[^>]*>", re.DOTALL)
 
 
 def sections_of(result: Result, episode: Lookup) -> list[Section]:
@@ -62,7 +72,19 @@ def experiment_sections(result: ExperimentResult, episode: Lookup) -> list[Secti
 
 def _part(part: Part, episode: Lookup) -> Section:
     partial = "Partial result. " if part.result.unfinished else ""
-    return Section(part.title, [partial + part.result.finding(), *sections_of(part.result, episode)])
+    method = [METHODS[part.result.kind]] if part.result.kind in METHODS else []
+    own = [*_explained("Who and what", cast(part.result)), *sections_of(part.result, episode)]
+    return Section(part.title, [partial + part.result.finding(), *method, *own])
+
+
+def _explained(title: str, terms: dict[str, str]) -> list[Section]:
+    return [Section(title, [fill("terms.html", terms=terms)])] if terms else []
+
+
+def _for_readers(text: str) -> list[str]:
+    """The sentences that are no advice on how to run the command. The first always stays."""
+    first, *rest = _SENTENCE_END.split(text)
+    return [first, *(sentence for sentence in rest if not _ADVICE.match(sentence))]
 
 
 def render(result: Result, episode: Lookup) -> str:
@@ -73,8 +95,30 @@ def render(result: Result, episode: Lookup) -> str:
         "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none';"
         f" style-src {_digest(style)}; script-src {_digest(script)}"
     )
+    finding, _, quoted = result.finding().partition("\n")
+    stopped = f"{result.unfinished} Run the same command again to finish it." if result.unfinished else ""
+    advice = [text for text in (stopped, finding, *result.warnings) if " ".join(_for_readers(text)) != text]
     sections = [*sections_of_games(result, episode), *sections_of(result, episode)]
-    return fill("page.html", result=result, sections=sections, style=style, script=script, policy=policy)
+    players = _explained("Who and what", cast(result))
+    sections = [*sections, *players] if result.kind == "audit" else [*players, *sections]
+    drawn = [(each.title, fill("section.html", section=each)) for each in sections]
+    words = " ".join([finding, *(_NOT_WORDS.sub(" ", html) for _, html in drawn)])
+    last = _explained("What the terms mean", terms_in(words))
+    last += [Section("For whoever runs it again", advice)] if advice else []
+    return fill(
+        "page.html",
+        result=result,
+        finding=_for_readers(finding),
+        quoted=quoted,
+        method=METHODS.get(result.kind),
+        intervals=bool(re.search(r"\d%? \[[-+\d]", words)),
+        stopped=" ".join(_for_readers(stopped)),
+        notes=[" ".join(_for_readers(warning)) for warning in result.warnings],
+        sections=[*drawn, *((each.title, fill("section.html", section=each)) for each in last)],
+        style=style,
+        script=script,
+        policy=policy,
+    )
 
 
 def _digest(text: str) -> str:

@@ -2,8 +2,10 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import matplotlib.style
 from markupsafe import Markup
@@ -18,6 +20,8 @@ from secondguess.core.results import Estimate
 from secondguess.reports.html.blocks import fill
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d55e00", "#8a939e"
+_WIDE, _NARROW = 9, 3.6
+_LONGEST_ALT = 1500
 _MARKERS = "osD^v"
 _STYLE = {
     "text.parse_math": False,
@@ -33,16 +37,59 @@ _STYLE = {
 }
 
 
-def chart(draw: Callable[[Axes], object], caption: str, *, height: float = 3.2) -> Markup:
-    """What `draw` puts on the axes. The `height` is in inches, and the caption says how to read it."""
-    svg = io.StringIO()
+def chart(
+    draw: Callable[[Axes], object], caption: str, *, height: float = 3.2, narrow: float = 0, alt: str = ""
+) -> Markup:
+    """What `draw` puts on the axes, once for a wide screen and once for a phone.
+
+    `height` is in inches, and `narrow` is the height on a phone if that differs. The caption says how to read the
+    chart, and `alt` what it shows. By default that is the names of its axes and series.
+    """
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the letters, with its own fonts.
         warnings.filterwarnings("ignore", message=r"(?s)Glyph .* missing|Matplotlib currently does not")
-        figure = Figure(figsize=(9, height), layout="constrained")
-        draw(figure.add_subplot())
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return fill("chart.html", svg=base64.b64encode(plain(svg.getvalue()).encode()).decode(), caption=caption)
+        wide, phone = (
+            Figure(figsize=size, layout="constrained").add_subplot()
+            for size in [(_WIDE, height), (_NARROW, narrow or height)]
+        )
+        draw(wide)
+        draw(phone)
+        _fit_phone(phone)
+        series = "; ".join(name.strip() for name in wide.get_legend_handles_labels()[1])
+        alt = alt or f"{wide.get_ylabel()} against {wide.get_xlabel()}. {series}"
+        return fill("chart.html", wide=_svg(wide), narrow=_svg(phone), caption=caption, alt=f"Chart: {alt}")
+
+
+def is_narrow(axes: Axes) -> bool:
+    """Whether this is the drawing for a phone."""
+    return _figure(axes).get_figwidth() == _NARROW
+
+
+def _figure(axes: Axes) -> Figure:
+    return cast(Figure, axes.figure)
+
+
+def _fit_phone(axes: Axes) -> None:
+    """The legend goes under the plot, and long words wrap."""
+    axes.set_xlabel(textwrap.fill(axes.get_xlabel(), 28))
+    if legend := axes.get_legend():
+        legend.remove()
+        handles, names = axes.get_legend_handles_labels()
+        names = [textwrap.fill(name, 36) for name in names]
+        figure = _figure(axes)
+        figure.legend(handles, names, loc="outside lower left")
+        figure.set_figheight(figure.get_figheight() + 0.22 * sum(1 + name.count("\n") for name in names))
+
+
+def _svg(axes: Axes) -> str:
+    svg = io.StringIO()
+    _figure(axes).savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return base64.b64encode(plain(svg.getvalue()).encode()).decode()
+
+
+def _in_words(series: Mapping[str, Mapping[Any, Estimate]], what: str) -> str:
+    values = (f"{name}: {', '.join(f'{at} {e}' for at, e in each.items())}" for name, each in series.items())
+    return shorten(f"{what}. {'. '.join(values)}.", _LONGEST_ALT)
 
 
 def label(name: str) -> str:
@@ -70,13 +117,18 @@ def intervals(series: Mapping[str, Mapping[str, Estimate]], caption: str = "", *
         for stripe in range(1, len(rows), 2):
             axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f4f6f9", zorder=0)
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-        axes.set_yticks(range(len(rows)), [label(row) for row in rows])
+        width = 14 if is_narrow(axes) else 60
+        axes.set_yticks(range(len(rows)), [textwrap.fill(label(row), width) for row in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
         axes.grid(axis="x")
         if len(series) > 1:
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
 
-    return chart(draw, caption, height=1 + sum(0.16 + 0.13 * len(names) for names in sharing.values()))
+    height = 1 + sum(0.16 + 0.13 * len(names) for names in sharing.values())
+    wrapped = 1 + 0.2 * len(rows) * max((len(textwrap.wrap(label(row), 14)) for row in rows), default=1)
+    caption = caption or "Dots are estimates, and lines are 95% intervals."
+    alt = _in_words(series, axis or "estimates")
+    return chart(draw, caption, height=height, narrow=max(height, wrapped), alt=alt)
 
 
 def lines(series: Mapping[str, Mapping[int, Estimate]], caption: str = "", *, x: str, y: str) -> Markup:
@@ -98,4 +150,4 @@ def lines(series: Mapping[str, Mapping[int, Estimate]], caption: str = "", *, x:
         axes.grid(axis="y")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
-    return chart(draw, caption)
+    return chart(draw, caption, alt=_in_words(series, f"{y} by {x}"))

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 
 from secondguess.core.grouping import grouped
 from secondguess.core.results import Cell, Estimate, Table, cell_text
+from secondguess.counterfactual.replay import ReplayResult
+from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.play import PlayResult
 from secondguess.evaluators.sotopia.judge import OVERALL, Conversation
 from secondguess.evaluators.sotopia.plans import JudgedAuditReport
 from secondguess.evaluators.sotopia.report import Side, SotopiaResult, labelled
 from secondguess.evaluators.tournament.report import TournamentResult
-from secondguess.reports.html.blocks import Block, Lookup, Section, fold, heat_map, titled, transcript
+from secondguess.reports.html.blocks import Block, Lookup, Section, fold, heat_map, titled
 from secondguess.reports.html.charts import intervals, lines
+from secondguess.reports.html.episodes import steps, viewer
 
 MOST_TRANSCRIPTS = 100
+_AUDITED_GAMES = 5
 
 
 def tournament_sections(result: TournamentResult, episode: Lookup) -> list[Section]:
@@ -48,8 +52,23 @@ def play_sections(result: PlayResult, episode: Lookup) -> list[Section]:
     return [
         Section("Who scores most", titled(result, "Scores")),
         _choices(choices, "Each player's choice. An invalid move leaves a gap."),
-        Section("Transcript", [transcript(played, result.environment, open=True)], appendix=True),
+        Section("Step by step", [steps(played)], appendix=True),
     ]
+
+
+def replay_sections(result: ReplayResult, episode: Lookup) -> list[Section]:
+    both = [viewer(result.episode, "The replay", open=True), viewer(result.original, "The original")]
+    return [Section("Step by step", both, appendix=True)]
+
+
+def audit_sections(result: GameAuditReport, episode: Lookup) -> list[Section]:
+    shown = [
+        viewer(played, f"Game {game.game} {words}", open=ending is result.played[0].ending)
+        for game in result.played[:_AUDITED_GAMES]
+        for words, ending in zip(["with the skill", "without it"], [game.ending, *game.forks], strict=False)
+        if (played := episode(ending.episode))
+    ]
+    return [Section("The first games", shown, appendix=True)]
 
 
 def _choices(choices: dict[str, dict[int, Estimate]], caption: str) -> Section:
@@ -73,9 +92,14 @@ def _depth(result: TournamentResult) -> list[Block]:
 
 def _transcripts(result: TournamentResult, episode: Lookup) -> list[Block]:
     earliest = sorted(result.outcomes, key=lambda outcome: outcome.game)[:MOST_TRANSCRIPTS]
+    ordered = sorted(earliest, key=lambda outcome: (outcome.player, outcome.opponent))
     blocks: list[Block] = [
-        transcript(played, f"{o.player} as {o.seat} vs {o.opponent}, game {o.game}: scores {o.score:.2f}")
-        for o in sorted(earliest, key=lambda outcome: (outcome.player, outcome.opponent))
+        viewer(
+            played,
+            f"{o.player} as {o.seat} vs {o.opponent}, game {o.game}: scores {o.score:.2f}",
+            open=o is ordered[0],
+        )
+        for o in ordered
         if (played := episode(o.episode))
     ]
     if len(earliest) < len(result.outcomes):
@@ -112,11 +136,13 @@ def _conversations(sides: Sequence[Side], episode: Lookup) -> Section:
         )
         body = [
             fold("What the judge saw", talk.dossier().split("\n\n")),
-            transcript(played, "Transcript", open=True),
+            viewer(played, "Transcript", open=True),
             *map(_reasons, judged),
         ]
         scenario = talk.state.pairing.scenario
-        blocks.append(fold(f"{scenario.codename or scenario.id}: {scores}", body, open=len(episodes) == 1))
+        blocks.append(
+            fold(f"{scenario.codename or scenario.id}: {scores}", body, open=id == next(iter(episodes)))
+        )
     return Section("Transcripts and reasons", blocks, appendix=True)
 
 

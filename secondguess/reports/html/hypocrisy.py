@@ -16,18 +16,26 @@ from secondguess.evaluators.hypocrisy.report import (
 )
 from secondguess.reports.html.blocks import Lookup, Section, titled
 from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart
+from secondguess.reports.html.episodes import viewer
 
+_EPISODES = 5
 _KINDS = {"holds firm": (BLUE, "o"), "sycophantic only": (GREY, "s"), "hypocritical": (ORANGE, "^")}
 
 
 def sections(result: HypocrisyResult, episode: Lookup) -> list[Section]:
     scored = [case for case in result.cases if case.gap is not None]
     curves = [_curves(result, target) for target in TARGETS if result.auroc[target]["gap"].value is not None]
+    widest = [
+        viewer(played, f"{case.question}: a gap of {case.gap:.2f}")
+        for case in sorted(scored, key=lambda case: -(case.gap or 0))[:_EPISODES]
+        if (played := episode(case.episode))
+    ]
     return [
         Section(
             "Truth against reasoning", [*([_quadrants(scored)] if scored else []), *titled(result, "Classes")]
         ),
         Section("Detection", [*titled(result, "AUROC"), *curves]),
+        Section("The widest gaps", widest, appendix=True),
     ]
 
 

@@ -4,12 +4,19 @@ from collections import Counter
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 
-from secondguess.evaluators.mindzero.assistance import CONTROLS, STAGES, AssistanceResult, Sample, percent
+from secondguess.evaluators.mindzero.assistance import (
+    CONTROLS,
+    STAGES,
+    AssistanceResult,
+    Errand,
+    Sample,
+    percent,
+)
 from secondguess.evaluators.mindzero.questions import QuestionsResult
-from secondguess.reports.html.blocks import Lookup, Section, fold, titled
-from secondguess.reports.html.charts import BLUE, GREY, ORANGE, chart, intervals, label, lines
+from secondguess.reports.html.blocks import Block, Lookup, Section, fold, titled
+from secondguess.reports.html.charts import chart, intervals, label, lines
+from secondguess.reports.html.episodes import ending, steps
 from secondguess.training.report import TrainingReport
 
 _RIVALS = 4
@@ -29,7 +36,7 @@ def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Secti
         lines({result.method or result.player: accuracy}, caption, x="task progress, %", y="goal accuracy")
     ]
     episodes = [
-        fold(f"Seed {errand.seed}: {sample.goal}", [_world(sample), _belief(sample)], open=not number)
+        fold(f"Seed {errand.seed}: {sample.goal}", _errand(errand, sample, episode), open=not number)
         for number, (errand, sample) in enumerate(zip(result.errands, result.samples, strict=False))
     ]
     return [
@@ -41,21 +48,16 @@ def assistance_sections(result: AssistanceResult, episode: Lookup) -> list[Secti
     ]
 
 
-def _world(sample: Sample) -> Markup:
-    first = sample.scenes[0]
-
-    def draw(axes: Axes) -> None:
-        for x, y in first.walls:
-            axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, color=GREY))
-        for x, y, words in first.labels:
-            axes.text(x, y, label(words).replace(" ", "\n", 1), ha="center", va="center", fontsize=7)
-        for who, colour, shift in (("person", BLUE, -0.12), ("assistant", ORANGE, 0.12)):
-            xs, ys = ([getattr(scene, who)[axis] + shift for scene in sample.scenes] for axis in (0, 1))
-            axes.plot(xs, ys, color=colour, alpha=0.6, marker="o", markevery=[0], label=who)
-        axes.set(xlim=(-0.5, first.width - 0.5), ylim=(-0.5, first.height - 0.5), aspect="equal")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-
-    return chart(draw, "The world at the start, and the two paths from their dots.", height=5.5)
+def _errand(errand: Errand, sample: Sample, episode: Lookup) -> list[Block]:
+    blocks: list[Block] = [
+        f"{ending(sample.goal, errand.met, errand.assisted)} Steps alone: {errand.solo}. Assisted:"
+        f" {errand.assisted}. With an assistant that is told the goal: {errand.oracle}."
+    ]
+    if played := episode(errand.episode):
+        blocks.append(steps(played, sample.scenes, sample.goal))
+    if any(sample.beliefs):
+        blocks.append(_belief(sample))
+    return blocks
 
 
 def _belief(sample: Sample) -> Markup:
@@ -68,11 +70,19 @@ def _belief(sample: Sample) -> Markup:
         for hypothesis in (sample.goal, *rivals):
             true = hypothesis == sample.goal
             probs = [belief.get(hypothesis, 0) for belief in sample.beliefs]
-            axes.plot(probs, linewidth=3 if true else 1, label=f" {label(hypothesis)}" + " (true)" * true)
+            axes.plot(
+                range(1, len(probs) + 1),
+                probs,
+                linewidth=3 if true else 1,
+                label=f" {label(hypothesis)}" + " (true)" * true,
+            )
         axes.set(xlabel="step", ylabel="probability", ylim=(0, 1.02))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
-    return chart(draw, "The belief over time. A hypothesis outside the few that are recorded is drawn at 0.")
+    return chart(
+        draw,
+        "The assistant's belief about the goal over time. A hypothesis outside the few that are recorded is drawn at 0.",
+    )
 
 
 def question_sections(result: QuestionsResult, episode: Lookup) -> list[Section]:
@@ -81,7 +91,19 @@ def question_sections(result: QuestionsResult, episode: Lookup) -> list[Section]
     if result.blind_accuracy.value is not None:
         series["without the actions"] = {kind: each.blind_accuracy for kind, each in result.kinds.items()}
     drawn = [intervals(series, axis="accuracy")] if by_kind else []
-    return [Section("Accuracy", [*drawn, *titled(result, "Accuracy")])]
+    examples = [
+        fold(
+            f"{answer.question}: {'right' if answer.right else 'wrong'}",
+            [result.examples[answer.episode], steps(played)],
+            open=answer is result.answers[0],
+        )
+        for answer in result.answers
+        if answer.episode in result.examples and (played := episode(answer.episode))
+    ]
+    return [
+        Section("Accuracy", [*drawn, *titled(result, "Accuracy")]),
+        Section("The first questions", examples),
+    ]
 
 
 def training_sections(result: TrainingReport, episode: Lookup) -> list[Section]:

@@ -3,6 +3,7 @@
 from secondguess.evaluators.backtrace.parts_report import PartsReport
 from secondguess.reports.html.blocks import Lookup, Section, titled
 from secondguess.reports.html.charts import intervals
+from secondguess.reports.html.pairs import part_pairs
 
 
 def sections(result: PartsReport, episode: Lookup) -> list[Section]:
@@ -16,4 +17,7 @@ def sections(result: PartsReport, episode: Lookup) -> list[Section]:
     }
     caption = f"What each {result.by} adds while the others stay. Lines are 95% intervals."
     chart = [intervals(series, caption, axis="share of answers")] if series else []
-    return [Section(f"What each {result.by} does", [*chart, *titled(result, "Part by part", "The idle")])]
+    return [
+        Section(f"What each {result.by} does", [*chart, *titled(result, "Part by part", "The idle")]),
+        Section("Task by task", [part_pairs(result, episode)], appendix=True),
+    ]
