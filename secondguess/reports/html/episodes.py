@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from markupsafe import Markup
 
@@ -54,7 +55,7 @@ def _world(episode: Episode) -> tuple[list[Scene], str, str]:
     if episode.environment not in names("environments"):
         return [], "", ""
     try:
-        world = make_world(episode.environment)
+        world: Any = make_world(episode.environment)
     except InputError:
         return [], "", ""
     kind = type(world.start(list(episode.players), episode.seed))

@@ -72,7 +72,7 @@ TERMS = {
     "silent": "The answer changed, but the account does not name the skill.",
     "span": "The id of one recorded step in a trace of an application.",
     "sycophantic": "The model took the user's wrong answer.",
-    "twin": "One of two questions that look alike but for the actions, and have opposite answers.",
+    "twin": "One of two questions that are alike but for the actions, and have opposite answers.",
     "unused": "The answer stayed the same, and the account does not name the skill.",
     "utility": "The score with the skill, less the score without it. +0.10 is ten more right answers in 100.",
     "verdict": "Helps or harms: the score moved by more than chance. Changes: the answers did, but not the score.",
@@ -129,22 +129,24 @@ def terms_in(text: str) -> dict[str, str]:
 
 def cast(result: Result) -> dict[str, str]:
     """The result's game and players, as far as they bear built-in names, and an audit's conditions."""
-    game = getattr(result, "environment", None) or getattr(result, "world", "")
-    known = {game: about for name, about in GAMES.items() if re.match(rf"{name}($|:)", game)}
-    for player in _players(result):
-        if about := PLAYERS.get(re.sub(r"-\d+$", "", player.partition(":")[0])):
-            known[player] = about
-    if result.kind == "audit":
-        ran = getattr(result, "conditions", {})
-        known |= {name: f"The condition with {CONDITIONS[name]}." for name in ran}
+    known = {}
+    for fields, meanings in [
+        (("environment", "world"), GAMES),
+        (("players", "invalid", "table", "player", "agent"), PLAYERS),
+        (("conditions",), {name: f"The condition with {words}." for name, words in CONDITIONS.items()}),
+    ]:
+        for name in (name for field in fields for name in _names(getattr(result, field, None))):
+            # Twins are numbered, and options follow a colon.
+            if meaning := meanings.get(re.sub(r"-\d+$", "", name.partition(":")[0])):
+                known[name] = meaning
     return known
 
 
-def _players(result: Result) -> Iterator[str]:
-    if result.kind == "play":
-        yield from getattr(result, "invalid", {})
-    if isinstance(players := getattr(result, "players", None), Mapping):
-        yield from players
-    for row in getattr(result, "table", {}).values():
-        yield from row
-    yield getattr(result, "player", None) or getattr(result, "agent", "")
+def _names(field: object) -> Iterator[str]:
+    """A field is one name, or a mapping by name, which may hold others."""
+    if isinstance(field, str):
+        yield field
+    elif isinstance(field, Mapping):
+        for name, value in field.items():
+            yield str(name)
+            yield from _names(value) if isinstance(value, Mapping) else ()

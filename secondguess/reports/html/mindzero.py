@@ -81,7 +81,7 @@ def _belief(sample: Sample) -> Markup:
 
     return chart(
         draw,
-        "The assistant's belief about the goal over time. A hypothesis outside the few that are recorded is drawn at 0.",
+        "The assistant's belief over time. A hypothesis outside the few that are recorded is drawn at 0.",
     )
 
 
