@@ -151,6 +151,20 @@ def test_no_reply_is_imagined_to_a_move_that_ends_the_game_or_is_secret():
         assert seen.after(getattr(seen.action, "options", ["[rock]"])[0]) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "moves", "unanswered"),
+    [
+        ("KuhnPoker-v0", ["[bet]"], {"[call]", "[fold]"}),
+        ("KuhnPoker-v0", ["[check]"], {"[check]"}),
+        ("TicTacToe-v0", ["[0]", "[3]", "[1]", "[4]"], {"[2]"}),
+    ],
+)
+def test_no_reply_is_imagined_to_a_move_that_ends_a_hand_or_a_game_of_textarena(name, moves, unanswered):
+    game = outside(f"textarena:game={name}")
+    views = views_after(game, after(game, *([each] for each in moves)))
+    assert {option for option, view in views.items() if view is None} == unanswered
+
+
 def test_past_a_roll_of_dice_no_old_list_of_moves_is_shown():
     game = outside("openspiel:game=backgammon")
     state = game.start(SEATS, 0)

@@ -29,7 +29,7 @@ from secondguess.environments.move_log import (
     cannot_run,
     renumbered,
 )
-from secondguess.integrations.games.textarena_moves import always_listed, legal_moves
+from secondguess.integrations.games.textarena_moves import always_listed, legal_moves, order_is_public
 
 _MOST_SEATS = 15
 _MOST_REJECTED = 10  # in a row, since some games would ask again for ever
@@ -67,12 +67,16 @@ class TextArena(MoveLogGame):
         return (-1, 1) if self.seats > 1 else None
 
     def is_answered(self, state: MoveLogState, move: str) -> bool:
-        """Whether the game would show the move to everyone. Nothing else of the trial is used."""
+        """Whether the game would show the move to everyone and, where that tells no secret, await a reply."""
         table = cast(_Live, self._rebuilt(state)).table
-        before = len(table.messages)
+        before, mover = len(table.messages), table.env.state.current_player_id
         with contextlib.suppress(InputError):
             table.step(move)
-        return _shown(move, table.messages[before:])
+        sent, after = table.messages[before:], table.env.state
+        dealt_anew = any(m.kind == "GAME_MESSAGE" and m.receiver != _EVERYONE for m in sent)
+        if order_is_public(table.env) and (after.done or after.current_player_id == mover or dealt_anew):
+            return False
+        return _shown(move, sent)
 
     def _begin(self, players: Sequence[str], seed: int) -> "_Live":
         return _Live(self.game, players, seed)

@@ -37,6 +37,11 @@ def always_listed(env: Any, now: ActionSpace) -> bool:
     return _family(env) in _EVERY_TURN and isinstance(now, Choice)
 
 
+def order_is_public(env: Any) -> bool:
+    """Whether the open moves alone decide who moves next and when the game ends, and no secret or chance."""
+    return _family(env) in _PUBLIC_ORDER
+
+
 def _family(env: Any) -> str:
     """The folder of a game's code, which its variants share."""
     return str(env.entry_point).removeprefix("textarena.envs.").partition(".")[0]
@@ -99,6 +104,11 @@ _EVERY_TURN: dict[str, Lister] = {
     "TicTacToe": _announced,
     "WildTicTacToe": _announced,
 }
+
+_PUBLIC_ORDER = {
+    "ConnectFour", "Crusade", "KuhnPoker", "Nim", "Othello", "SimpleTak", "ThreePlayerTicTacToe", "TicTacToe",
+    "WildTicTacToe",
+}  # fmt: skip
 
 # Between their turns of talk, these games would take any text that they cannot read for cooperation.
 _DECISIONS: dict[str, Lister] = {"IteratedPrisonersDilemma": _dilemma, "ThreePlayerIPD": _three_way_dilemma}
