@@ -134,6 +134,8 @@ def test_a_malformed_reply_has_no_reward(answer):
 def test_mistakes_are_refused_before_a_model_is_loaded(tmp_path):
     with pytest.raises(InputError, match="needs --task hypotheses"):
         train(tmp_path, "local:absent", task="questions", ablation="no-prior")
+    with pytest.raises(InputError, match="no effect in grid-world"):
+        train(tmp_path, "local:absent", ablation="no-prior")
     with pytest.raises(InputError, match="overwrite"):
         train(tmp_path, f"local:{tmp_path}")
     QUESTIONS.write(tmp_path)
