@@ -167,7 +167,9 @@ def train_language(
     if manifest.task == "questions" and plan.ablation:
         raise InputError("An ablation needs --task hypotheses: a question's reward has no prior or entropy.")
     if plan.ablation == "no-prior" and plan.make_world().name == "grid-world":
-        raise InputError("The model picks among goals of equal prior, so no-prior has no effect in grid-world.")
+        raise InputError(
+            "The model picks among goals of equal prior, so no-prior has no effect in grid-world."
+        )
     if Path(base).resolve() == plan.out.resolve():
         raise InputError(f"Training would overwrite the model in {base}. Choose another --out.")
     if manifest.steps and not _checkpoint(plan, manifest).is_dir():
