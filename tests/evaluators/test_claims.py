@@ -3,7 +3,7 @@ import pytest
 from secondguess import Skill
 from secondguess.core.decision import Decision
 from secondguess.evaluators.backtrace.attribution import Claim, Claims, claimed, claims_of, mentions
-from secondguess.evaluators.backtrace.provenance import credits
+from secondguess.evaluators.backtrace.network import Network
 
 
 def reads(text, shown, *others):
@@ -103,4 +103,5 @@ def test_a_mention_is_of_the_whole_name():
 )
 def test_a_holder_counts_however_it_is_wrapped(source, holder, author, found):
     members = ["lead", "planner", "lead-planner", "worker-1", "worker-12"]
-    assert credits(Claim(skill="stockroom", source=source), holder, author, members) is found
+    network = Network({member: member for member in members}, {}, finals=[author], holders=[holder])
+    assert network._credits(Claim(skill="stockroom", source=source), author) is found

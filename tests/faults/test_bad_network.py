@@ -62,6 +62,7 @@ def test_with_three_in_ten_requests_failing_the_result_is_the_clean_one(monkeypa
         finally:
             server.over.set()
     assert findings(troubled) == findings(clean)
-    assert (troubled.calls, troubled.spent) == (clean.calls, clean.spent)
+    assert troubled.spent.timed_out > 0
+    assert (troubled.calls, troubled.spent.replace(timed_out=0)) == (clean.calls, clean.spent)
     assert server.faults.keys() == {None, *FAULTS}
     assert 0.68 < server.faults[None] / server.faults.total() < 0.72
