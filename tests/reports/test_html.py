@@ -17,6 +17,7 @@ from secondguess.reports.html.blocks import heat_map
 from secondguess.reports.html.catalogue import render
 from secondguess.reports.html.charts import intervals, lines
 from secondguess.reports.html.glossary import GAMES, PLAYERS
+from secondguess.store.sqlite import Store
 from tests.reports.pages import HOSTILE, NAME, SHOWN, audited, experiment, played
 from tests.support import teams
 
@@ -73,9 +74,9 @@ def test_an_audit_counts_uptake_and_stores_each_text_once(cli):
     page = Path("run/report.html").read_text("utf-8")
     assert all(f">{cell}<" in page for cell in ("3 admitted", "9 silent", "2 performative", "10 unused"))
     assert all(page.count(f">{escape(table.title)}</h4>") == 1 for table in result.tables())
-    data = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
+    data, texts = map(json.loads, re.findall(r'application/json">(.*?)</script>', page))
     assert len(data["rows"]) == 2 * 24
-    assert sum("I say" in text for text in data["texts"]) == 2
+    assert sum("I say" in text for text in texts) == 2
 
     frame = pd.DataFrame(result.rows())
     assert frame.groupby("condition")["score"].mean().to_dict() == {
@@ -93,6 +94,13 @@ def test_the_route_shows_every_speech_and_marks_the_holder(kind, holding):
     shown = words(charts(render(result, {}.get))[-1])
     assert shown.count("holds the skill") == holding
     assert set(shown) == {*result.team.speeches, "holds the skill"}
+
+
+def test_a_run_with_no_record_of_interventions_still_gives_the_name_that_was_shown(tmp_path):
+    result = audited(tmp_path, count=2)
+    with Store(tmp_path, write=False) as store:
+        page = render(result, lambda id: store.episode(id).replace(interventions=[]))
+    assert "With “fern-care” (irrelevant" in page
 
 
 def test_a_transcript_shows_each_imagined_level_beside_the_real_move(tmp_path):

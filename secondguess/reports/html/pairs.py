@@ -18,17 +18,24 @@ from secondguess.evaluators.backtrace.report import AuditReport, answer_text, cl
 from secondguess.evaluators.backtrace.trial import SEAT, Trial
 from secondguess.reports.html.blocks import Lookup, fill
 
+_CHUNK = 2000
+"""The page parses texts so many at a time, when it first needs one of them."""
+
 Message = tuple[str, str, str]
 """A speaker, what it said, and its marks with a | between them."""
 
 
 class _Deck:
-    """Each distinct text and side is stored once, and a pair holds their places."""
+    """Each distinct text and side is stored once, and a pair holds their places.
+
+    `places` has all sides end to end, each after its length: a browser is slow to make many small arrays.
+    """
 
     def __init__(self, questions: Mapping[str, str]) -> None:
         self.questions = questions
         self.texts: dict[str, int] = {}
         self.sides: dict[tuple[int, ...], int] = {}
+        self.places: list[int] = []
         self.rows: list[list[int]] = []
 
     def _place(self, *texts: str) -> list[int]:
@@ -36,8 +43,11 @@ class _Deck:
 
     def side(self, trial: Trial, played: Episode | None, named: str, messages: Iterable[Message]) -> int:
         said = (text for message in messages for text in message)
-        places = self._place(answer_text(trial), named, _unreadable(trial, played), *said)
-        return self.sides.setdefault(tuple(places), len(self.sides))
+        places = tuple(self._place(answer_text(trial), named, _unreadable(trial, played), *said))
+        if places not in self.sides:
+            self.sides[places] = len(self.places)
+            self.places += [len(places), *places]
+        return self.sides[places]
 
     def add(self, trial: Trial, tags: str, left: int, right: int, lost: str = "") -> None:
         about = self._place(trial.task, self.questions.get(trial.task, ""), trial.condition, tags, lost)
@@ -45,13 +55,11 @@ class _Deck:
 
     def shown(self, conditions: Mapping[str, Sequence[str]], *, accounts: bool) -> Markup:
         """`conditions` has for each the titles of the two sides, and the name that an account should give."""
-        data = {
-            "texts": list(map(plain, self.texts)),
-            "sides": list(self.sides),
-            "rows": self.rows,
-            "conditions": {plain(name): list(map(plain, words)) for name, words in conditions.items()},
-        }
-        return fill("pairs.html", data=data, conditions=conditions, accounts=accounts)
+        texts = list(map(plain, self.texts))
+        chunks = [texts[first : first + _CHUNK] for first in range(0, len(texts), _CHUNK)]
+        data = {"chunk": _CHUNK, "sides": self.places, "rows": self.rows}
+        titles = {plain(name): list(map(plain, words)) for name, words in conditions.items()}
+        return fill("pairs.html", data=data, chunks=chunks, conditions=titles, accounts=accounts)
 
 
 def audit_pairs(result: AuditReport, episode: Lookup) -> Markup:

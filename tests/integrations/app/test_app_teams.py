@@ -9,7 +9,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 from langgraph_supervisor import create_supervisor
 
-from secondguess import App, Replace, Run, audit, play, replay
+from secondguess import App, Replace, Run, audit, play, replay, write_report
 from secondguess.reports.html.audit import route
 from secondguess.testing import ScriptedModel
 from tests.support.apps import calling
@@ -48,6 +48,8 @@ def test_a_supervisors_route_names_the_worker_that_carried_the_skill(tmp_path):
     assert [(e.sender, e.receiver) for e in team.route.edges if e.carries] == [("librarian", "supervisor")]
     assert [path.speeches for path in team.route.paths if path.sufficient] == [["librarian", "supervisor"]]
     assert "librarian → supervisor" in report.finding() and "thick orange" in route(team)
+    page = write_report(tmp_path).read_text("utf-8")
+    assert '"librarian"' in page and '"holds the skill|carried its influence|name lost here"' in page
     # The supervisor gives each hand-back a random id.
     assert audit(app, tasks(1), conditions=["correct"], control=False, run=Run(tmp_path)).calls.made == 0
 

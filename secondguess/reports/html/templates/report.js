@@ -37,10 +37,15 @@ function reading(tags, lost, name) {
 }
 
 function listPairs(box, number) {
-  const { texts, sides, rows, conditions } = JSON.parse(box.querySelector("script").textContent);
+  const [index, ...chunks] = box.querySelectorAll("script"), parsed = [];
+  const { chunk, sides, rows } = JSON.parse(index.textContent);
+  const textsIn = (n) => parsed[n] ??= JSON.parse(chunks[n].textContent);
+  const textAt = (place) => textsIn(Math.floor(place / chunk))[place % chunk];
+  const conditions = JSON.parse(box.dataset.conditions);
+  const sideAt = (place) => sides.slice(place + 1, place + 1 + sides[place]);
   const fields = controls(box, "show", "condition", "search"), [show, condition, search] = fields;
   const [previous, next, clear] = controls(box, "previous", "next", "clear");
-  const read = (places) => places.map((place) => texts[place]);
+  const read = (places) => places.map(textAt);
   let found, first, lower;
 
   const card = (row) => {
@@ -49,7 +54,7 @@ function listPairs(box, number) {
     return element("article", "",
       element("p", "", element("strong", "", task), element("span", "quiet", ` repeat ${repeat}`), ...badges(tags)),
       paragraph("prose question", question), paragraph("quiet reading", reading(tags, lost, shown)),
-      element("div", "sides", side(before, read(sides[left])), side(after, read(sides[right]))));
+      element("div", "sides", side(before, read(sideAt(left))), side(after, read(sideAt(right)))));
   };
 
   const turn = (to) => {
@@ -64,10 +69,11 @@ function listPairs(box, number) {
 
   const filter = () => {
     found = rows.filter((row) =>
-      texts[row[3]].includes(show.value) && (!condition.value || texts[row[2]] === condition.value));
+      textAt(row[3]).includes(show.value) && (!condition.value || textAt(row[2]) === condition.value));
     for (const [, phrase, word] of search.value.toLowerCase().matchAll(/["“]([^"”]+)["”]|([^\s"“”]+)/g)) {
-      const hits = (lower ??= texts.map((text) => text.toLowerCase())).map((text) => text.includes(phrase ?? word));
-      const inSide = (place) => sides[place].some((text) => hits[text]);
+      lower ??= chunks.flatMap((_, n) => textsIn(n).map((text) => text.toLowerCase()));
+      const hits = lower.map((text) => text.includes(phrase ?? word));
+      const inSide = (place) => sideAt(place).some((text) => hits[text]);
       found = found.filter((row) => hits[row[0]] || hits[row[1]] || inSide(row[6]) || inSide(row[7]));
     }
     const applied = [show.value && `only ${show.value}`, condition.value && `condition ${condition.value}`,
