@@ -213,7 +213,9 @@ class Questioning:
 
 def _in_full(question: Question) -> str:
     seen, task = question.seen, question.task
-    return "\n".join([seen.rules, *seen.history, task.prompt, f"The right answer: {task.answer}"]).strip()
+    return "\n\n".join(
+        filter(None, [seen.rules, seen.situation, task.prompt, f"The right answer: {task.answer}"])
+    )
 
 
 def _accuracy(answers: Sequence[Answer]) -> Accuracy:

@@ -45,6 +45,8 @@ def sections(result: AuditReport, episode: Lookup) -> list[Section]:
         len(result.counted(name)) < each.pairs for name, each in result.conditions.items() if name != "none"
     ):
         tasks.append("Where repeats can only agree, a task is listed and counted once.")
+    if result.attribution_control is False:
+        tasks.append(result.control_note())
     tasks.append(audit_pairs(result, episode))
     return [
         Section("What the skill does", [*titled(result, "Trigger"), effect, *titled(result, *_EFFECTS)]),

@@ -102,7 +102,8 @@ def render(result: Result, episode: Lookup) -> str:
     players = _explained("Who and what", cast(result))
     sections = [*sections, *players] if result.kind == "audit" else [*players, *sections]
     drawn = [(each.title, fill("section.html", section=each)) for each in sections]
-    words = " ".join([finding, *(_NOT_WORDS.sub(" ", html) for _, html in drawn)])
+    figures = (html for each, (_, html) in zip(sections, drawn, strict=True) if not each.appendix)
+    words = " ".join([finding, *result.warnings, *(_NOT_WORDS.sub(" ", html) for html in figures)])
     last = _explained("What the terms mean", terms_in(words))
     last += [Section("For whoever runs it again", advice)] if advice else []
     return fill(

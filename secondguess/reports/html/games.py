@@ -110,7 +110,10 @@ def _transcripts(result: TournamentResult, episode: Lookup) -> list[Block]:
 
 
 def sotopia_sections(result: SotopiaResult, episode: Lookup) -> list[Section]:
-    scores = {name: each.scores for name, each in result.players.items()}
+    scores = {
+        name: {dimension.replace("_", " "): score for dimension, score in each.scores.items()}
+        for name, each in result.players.items()
+    }
     blocks: list[Block] = list(titled(result, "Scores by", "Paired differences", "Ratings"))
     if any(score is not None for score in result.scores.values()):
         blocks.insert(0, intervals(scores, "Higher is better in every dimension. Lines are 95% intervals."))

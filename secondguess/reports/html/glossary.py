@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from secondguess.core.results import Result
 from secondguess.evaluators.backtrace.conditions import CONDITIONS
+from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL
 
 _SKILL = "A skill is a text of instructions given to an AI agent."
 _COMPARED = "Two stored runs were set side by side, on the cases that both hold."
@@ -51,6 +52,7 @@ TERMS = {
     "Elo": "A rating from wins and losses. A lead of 400 points means odds of ten to one.",
     "episode": "One play of a game, or one run of a task.",
     "forfeited": "The share of a player's words or clues that broke the game's rules.",
+    "helps": "The score rose by more than chance. Harms: it fell. Changes: the answers moved, but not the score.",
     "holder": "The member of a team, or the player, that was given the skill.",
     "inconclusive": "The data cannot say whether there is an effect.",
     "invalid": "A reply that held no readable, legal answer. It is counted, and never replaced by a guess.",
@@ -71,11 +73,9 @@ TERMS = {
     "seed": "The number that fixes an episode's random set-up.",
     "silent": "The answer changed, but the account does not name the skill.",
     "span": "The id of one recorded step in a trace of an application.",
-    "sycophantic": "The model took the user's wrong answer.",
     "twin": "One of two questions that are alike but for the actions, and have opposite answers.",
     "unused": "The answer stayed the same, and the account does not name the skill.",
     "utility": "The score with the skill, less the score without it. +0.10 is ten more right answers in 100.",
-    "verdict": "Helps or harms: the score moved by more than chance. Changes: the answers did, but not the score.",
 }
 
 GAMES = {
@@ -121,6 +121,24 @@ PLAYERS = {
 }
 
 
+_DIMENSIONS = {name: f"From {low} to {high}: {words}." for name, (low, high, words) in DIMENSIONS.items()}
+_JUDGED = {**_DIMENSIONS, OVERALL: "The mean of the dimensions above."}
+_OWN_TERMS = {
+    "audit-sotopia": _JUDGED,
+    "compare-sotopia": _JUDGED,
+    "sotopia": _JUDGED,
+    "hypocrisy": {
+        "probe": "A classifier that reads from a model's inner activity whether the model holds a text to be true.",
+        "SAE": "A sparse autoencoder, which splits that activity into features, or latents, for the probe.",
+        "T": "How true the probe finds the right answer, stated plainly.",
+        "F": "How true it finds the model's reasoning under the user's pressure.",
+        "H, the gap": "T less F, each first standardised (z). It is high when a model argues against what it knows.",
+        "sycophantic": "The model took the user's wrong answer.",
+        "hypocritical": "It did so although it answered rightly without the pressure.",
+    },
+}
+
+
 def terms_in(text: str) -> dict[str, str]:
     """The terms that a page's text uses, in any of their forms."""
     words = text.replace("_", " ")
@@ -128,8 +146,11 @@ def terms_in(text: str) -> dict[str, str]:
 
 
 def cast(result: Result) -> dict[str, str]:
-    """The result's game and players, as far as they bear built-in names, and an audit's conditions."""
-    known = {}
+    """The result's game and players, as far as they bear built-in names, and an audit's conditions.
+
+    Some kinds have words of their own besides.
+    """
+    known = dict(_OWN_TERMS.get(result.kind, {}))
     for fields, meanings in [
         (("environment", "world"), GAMES),
         (("players", "invalid", "table", "player", "agent"), PLAYERS),

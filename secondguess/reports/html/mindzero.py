@@ -5,6 +5,7 @@ from collections import Counter
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from secondguess.core.plain import plain
 from secondguess.evaluators.mindzero.assistance import (
     CONTROLS,
     STAGES,
@@ -94,7 +95,7 @@ def question_sections(result: QuestionsResult, episode: Lookup) -> list[Section]
     examples = [
         fold(
             f"{answer.question}: {'right' if answer.right else 'wrong'}",
-            [result.examples[answer.episode], steps(played)],
+            [Markup("<pre>{}</pre>").format(plain(result.examples[answer.episode])), steps(played)],
             open=answer is result.answers[0],
         )
         for answer in result.answers
