@@ -19,13 +19,14 @@ _EFFECTS = ("Effect on", "Refusals", "Check by check", "Loaded", "Files read", "
 def sections(result: AuditReport, episode: Lookup) -> list[Section]:
     if not result.tasks:
         return []
+    effects = _figures(result, net_reliance="answers changed, net of noise", utility="gain in accuracy")
     effect = intervals(
-        _figures(result, net_reliance="answers changed, net of noise", utility="gain in accuracy"),
+        effects,
         "Each version of the skill against none, which has no skill. Lines are 95% intervals."
         + "".join(
             f" {name.capitalize()}: {CONDITIONS[name]}." for name in result.conditions if name != "none"
         ),
-        axis="share of answers",
+        axis=next(iter(effects)) if len(effects) == 1 else "share of answers",
     )
     account = intervals(
         _figures(result, reliance="relied: the answer changed", claimed="claimed: the skill was named"),

@@ -103,6 +103,8 @@ PLAYERS = {
     "k-level": "A model that imagines the others' moves before its own. At level 1 it just moves, and at each higher"
     " level it answers opponents who think one level less.",
     "mindzero": "A player that keeps weighted guesses of what the other wants, and acts on them.",
+    "autotom": "A model that builds a probabilistic account of the other's mind, and infers from it.",
+    "thought-tracing": "A model that keeps weighted guesses, in words, of what the other thinks, step by step.",
     "fixed": "A script that always plays the same move.",
     "random": "A script that plays any legal move at random.",
     "falling": "A script that plays a smaller number each turn.",

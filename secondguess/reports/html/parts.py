@@ -16,7 +16,8 @@ def sections(result: PartsReport, episode: Lookup) -> list[Section]:
         if any(getattr(part, field).value is not None for part in result.parts.values())
     }
     caption = f"What each {result.by} adds while the others stay. Lines are 95% intervals."
-    chart = [intervals(series, caption, axis="share of answers")] if series else []
+    axis = next(iter(series)) if len(series) == 1 else "share of answers"
+    chart = [intervals(series, caption, axis=axis)] if series else []
     return [
         Section(f"What each {result.by} does", [*chart, *titled(result, "Part by part", "The idle")]),
         Section("Task by task", [part_pairs(result, episode)], appendix=True),
