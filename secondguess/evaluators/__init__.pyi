@@ -7,10 +7,10 @@ from .commands.hypocrisy import HypocrisyEvaluator as HypocrisyEvaluator
 from .commands.mindzero import AssistanceEvaluator as AssistanceEvaluator
 from .commands.mindzero import QuestionsEvaluator as QuestionsEvaluator
 from .commands.why import WhyEvaluator as WhyEvaluator
-from .comparison import AuditComparison as AuditComparison
-from .comparison import SotopiaComparison as SotopiaComparison
-from .comparison import TournamentComparison as TournamentComparison
 from .comparison import compare as compare
+from .comparison_report import AuditComparison as AuditComparison
+from .comparison_report import SotopiaComparison as SotopiaComparison
+from .comparison_report import TournamentComparison as TournamentComparison
 from .entry import ahypocrisy_gap as ahypocrisy_gap
 from .entry import amindzero_assist as amindzero_assist
 from .entry import amindzero_qa as amindzero_qa

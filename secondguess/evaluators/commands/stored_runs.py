@@ -12,7 +12,7 @@ from secondguess.evaluators.evaluator import Evaluator, Flag
 from secondguess.models.model import Models
 
 if TYPE_CHECKING:
-    from secondguess.evaluators.comparison import Comparison
+    from secondguess.evaluators.comparison_report import Comparison
     from secondguess.evaluators.sotopia.plans import Rejudging
     from secondguess.runner.session import Session
 
