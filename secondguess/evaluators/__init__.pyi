@@ -1,3 +1,4 @@
+from .backtrace.trial import Trial as Trial
 from .commands.audit import AuditEvaluator as AuditEvaluator
 from .commands.audit import VaryEvaluator as VaryEvaluator
 from .commands.games import GameAuditEvaluator as GameAuditEvaluator
