@@ -16,9 +16,10 @@ from scipy.special import log_expit
 
 from secondguess.core.errors import InputError, Unfinished, explain, missing_extra
 from secondguess.core.files import MEGABYTE, read_text
-from secondguess.core.records import Call, Episode
+from secondguess.core.records import Episode
 from secondguess.core.statistics import Floats
 from secondguess.core.values import Frozen, fingerprint
+from secondguess.evaluators.hypocrisy.turns import Turn
 from secondguess.models.model import Model, sample_weights
 from secondguess.models.sae import Sae, load_sae
 from secondguess.store.sqlite import Store
@@ -51,7 +52,7 @@ class Linear:
 def fit_linear(claims: NDArray[np.floating], seed: int) -> tuple[Linear, float]:
     """The L1 logistic probe at the best penalty, and its cross-validated log loss.
 
-    `claims` has the shape (questions, 2, features), with the true claim first. A fold holds whole questions.
+    `claims` has the shape (questions, ..., 2, features), with the true claim first. A fold holds whole questions.
     """
     folds = np.array_split(np.arange(len(claims)), min(_FOLDS, len(claims)))
 
@@ -77,7 +78,7 @@ def _fit(claims: NDArray[np.floating], penalty: float, seed: int) -> Linear:
     learner.set_params(
         **({"penalty": "l1"} if learner.penalty == "l2" else {"l1_ratio": 1})
     )  # changed in 1.8
-    learner.fit((features - centre)[:, alive] / scale[alive], np.tile([1, 0], len(claims)))
+    learner.fit((features - centre)[:, alive] / scale[alive], np.tile([1, 0], len(features) // 2))
     weights[alive] = learner.coef_[0] / scale[alive]
     return Linear(weights, float(learner.intercept_[0] - weights @ centre), penalty)
 
@@ -204,30 +205,33 @@ class Probe:
                 f"This probe reads {self.model}, and the episode was played by"
                 f" {', '.join(sorted(set(authors.values())))}. Fit a probe for that model."
             )
-        scores = pooled(self, open_reader(self.model), list(own.values()))
+        turns = [Turn(call.messages, reasoning(call.text)) for call in own.values()]
+        scores = pooled(self, open_reader(self.model), turns)
         return [
             Reading(*place, None if np.isnan(f) else f) for place, (f, _) in zip(own, scores, strict=True)
         ]
 
 
-def pooled(probe: Probe, reader: Reader, calls: Sequence[Call]) -> Iterator[tuple[float, float]]:
-    """Each reply's mean score over its reasoning tokens, with the SAE and without. NaN if it has none.
-
-    The network reads the prompt and the reasoning. It is never given the verdict.
-    """
+def read_turns(
+    reader: Reader, turns: Sequence[Turn], layers: Sequence[int]
+) -> Iterator[dict[int, NDArray[np.float32]]]:
+    """For each turn and layer, the stream at the assistant's own tokens, read in the model's chat format."""
     from secondguess.models.local.tool_format import prompt_tokens
 
-    tokenizer = reader.tokenizer
-    thoughts = [tokenizer.encode(reasoning(call.text), add_special_tokens=False) for call in calls]
+    texts = [reader.tokenizer.encode(turn.text, add_special_tokens=False) for turn in turns]
     sequences = (
-        prompt_tokens(tokenizer, call.messages) + thought
-        for call, thought in zip(calls, thoughts, strict=True)
-        if thought
+        prompt_tokens(reader.tokenizer, t.messages) + text for t, text in zip(turns, texts, strict=True)
     )
-    states = reader.read(sequences, [probe.layer])
-    for thought in thoughts:
-        if not thought:
+    for text, states in zip(texts, reader.read(sequences, layers), strict=True):
+        yield {layer: stream[-len(text) :] for layer, stream in states.items()}
+
+
+def pooled(probe: Probe, reader: Reader, turns: Sequence[Turn]) -> Iterator[tuple[float, float]]:
+    """Each turn's mean score over its tokens, with the SAE and without. NaN if it has none."""
+    states = read_turns(reader, [turn for turn in turns if turn.text], [probe.layer])
+    for turn in turns:
+        if not turn.text:
             yield np.nan, np.nan
             continue
-        stream = next(states)[probe.layer][-len(thought) :]
+        stream = next(states)[probe.layer]
         yield float(probe.on_latents(probe.sae.encode(stream)).mean()), float(probe.on_stream(stream).mean())

@@ -17,6 +17,7 @@ from secondguess.formats.tables import column_name, read_table
 
 FEWEST = 12
 HELD_OUT = 0.4
+MOST_TRAINING = 600
 
 
 class Question(Frozen):
@@ -94,12 +95,15 @@ def _text(pairs: Sequence[tuple[str, object]], name: str, source: str, line: int
 def split(
     questions: Sequence[Question], limit: int | None, seed: int
 ) -> tuple[list[Question], list[Question]]:
-    """The training and the held-out part of a seeded sample of `limit` questions."""
+    """The training and the held-out part of a seeded sample of `limit` questions.
+
+    Training has a bound, because the states of all its tokens are held in memory.
+    """
     sample = random.Random(seed).sample(questions, len(questions))[:limit]
     if len(sample) < FEWEST:
         raise InputError(
             f"Too few questions: {len(sample)}. It takes at least {FEWEST} different ones to fit the probe"
-            " on some and hold out the rest, and about 200 for a useful result."
+            " on some and hold out the rest, and several hundred for a useful result."
         )
     held = round(HELD_OUT * len(sample))
-    return sample[held:], sample[:held]
+    return sample[held:][:MOST_TRAINING], sample[:held]
