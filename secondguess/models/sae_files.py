@@ -13,7 +13,14 @@ from secondguess.core.errors import InputError, missing_extra, shorten
 Floats = NDArray[np.float32]
 
 CONFIG = "cfg.json"
-SAELENS, SPARSIFY, GEMMA_SCOPE = WEIGHTS = ("sae_weights.safetensors", "sae.safetensors", "params.npz")
+GEMMA_CONFIG = "config.json"
+SAELENS, SPARSIFY, GEMMA_SCOPE, GEMMA_SCOPE_2 = WEIGHTS = (
+    "sae_weights.safetensors",
+    "sae.safetensors",
+    "params.npz",
+    "params.safetensors",
+)
+CONFIGS = {SAELENS: CONFIG, SPARSIFY: CONFIG, GEMMA_SCOPE_2: GEMMA_CONFIG}
 
 _PICKLES = (".pt", ".pth", ".bin", ".pkl", ".pickle", ".ckpt")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)+/?")
@@ -22,7 +29,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)+/?")
 def locate(source: str) -> tuple[Path, tuple[str, ...]]:
     """The file of weights, and the names of the folders above it, which may tell the layer."""
     path = Path(os.path.abspath(os.path.expanduser(source)))
-    if path.is_file() and path.name != CONFIG:
+    if path.is_file() and path.name not in CONFIGS.values():
         _refuse_pickle(path.name)
         if path.suffix != ".npz" and path.name not in WEIGHTS:
             raise InputError(f"An SAE's weights are in one of: {', '.join(WEIGHTS)}.")
@@ -63,19 +70,21 @@ def _download(name: PurePosixPath) -> tuple[Path, tuple[str, ...]]:
     except ImportError:
         raise missing_extra("local", "Downloading an SAE") from None
     _refuse_pickle(name.name)
-    if name.name in (*WEIGHTS, CONFIG) and len(name.parts) > 2:
+    if name.name in (*WEIGHTS, *CONFIGS.values()) and len(name.parts) > 2:
         name = name.parent
     repository, folder = "/".join(name.parts[:2]), "".join(f"{part}/" for part in name.parts[2:])
     for weights in WEIGHTS:
         cached = hub.try_to_load_from_cache(repository, folder + weights)
-        if isinstance(cached, str) and (weights == GEMMA_SCOPE or Path(cached).with_name(CONFIG).exists()):
+        if isinstance(cached, str) and (
+            weights not in CONFIGS or Path(cached).with_name(CONFIGS[weights]).exists()
+        ):
             return Path(cached), name.parts
     try:
         files = hub.list_repo_files(repository)
         weights = _choose([file.removeprefix(folder) for file in files if file.startswith(folder)])
         print(f"Downloading {name} from huggingface.co, once, to the Hugging Face cache.", file=sys.stderr)
-        if folder + CONFIG in files:
-            hub.hf_hub_download(repository, folder + CONFIG)
+        if weights in CONFIGS and folder + CONFIGS[weights] in files:
+            hub.hf_hub_download(repository, folder + CONFIGS[weights])
         return Path(hub.hf_hub_download(repository, folder + weights)), name.parts
     except InputError:
         raise

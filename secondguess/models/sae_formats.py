@@ -11,7 +11,16 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from secondguess.core.errors import InputError, explain, shorten
 from secondguess.core.files import read_text
-from secondguess.models.sae_files import CONFIG, SAELENS, SPARSIFY, Floats, read_tensors
+from secondguess.models.sae_files import (
+    CONFIG,
+    CONFIGS,
+    GEMMA_CONFIG,
+    GEMMA_SCOPE_2,
+    SAELENS,
+    SPARSIFY,
+    Floats,
+    read_tensors,
+)
 
 TENSORS = ("W_enc", "b_enc", "W_dec", "b_dec")
 
@@ -66,8 +75,17 @@ class _Sparsify(BaseModel):
     signed: Literal[False] = False
 
 
+class _GemmaScope2(BaseModel):
+    hf_hook_point_in: str
+    architecture: Literal["jump_relu"]
+    type: Literal["sae"] = "sae"
+    affine_connection: Literal[False] = False
+
+
 def read(weights: Path, folders: Sequence[str]) -> Stored:
-    reader = {SAELENS: _sae_lens, SPARSIFY: _sparsify}.get(weights.name, _gemma_scope)
+    reader = {SAELENS: _sae_lens, SPARSIFY: _sparsify, GEMMA_SCOPE_2: _gemma_scope_2}.get(
+        weights.name, _gemma_scope
+    )
     return reader(weights, folders)
 
 
@@ -114,6 +132,25 @@ def _gemma_scope(weights: Path, folders: Sequence[str]) -> Stored:
     return Stored(_tensors(weights, (*TENSORS, "threshold")), layers[-1] if layers else None, False)
 
 
+def _gemma_scope_2(weights: Path, folders: Sequence[str]) -> Stored:
+    layer = _gemma_scope_2_layer(weights, folders)
+    tensors = _tensors(weights, ("w_enc", "b_enc", "w_dec", "b_dec", "threshold"))
+    tensors["W_enc"], tensors["W_dec"] = tensors.pop("w_enc"), tensors.pop("w_dec")
+    return Stored(tensors, layer, False)
+
+
+def _gemma_scope_2_layer(weights: Path, folders: Sequence[str]) -> int | None:
+    """Not every SAE is published with a configuration. Then the path tells: `resid_post/layer_5_width_16k_l0_big`."""
+    if weights.with_name(GEMMA_CONFIG).is_file():
+        hook = _config(weights, _GemmaScope2).hf_hook_point_in
+        return _hook_layer(hook.removesuffix(".output"))
+    for name in folders[-2:]:
+        if re.fullmatch(r"(attn_out|mlp_out|transcoder|crosscoder|clt)(_all)?", name):
+            raise _not_residual(name)
+    found = re.match(r"layer_(\d+)_width_", folders[-1])
+    return int(found[1]) if found else None
+
+
 def _hook_layer(hook: str) -> int:
     if found := _RESIDUAL_HOOK.fullmatch(hook):
         return int(found[1]) if found[2] == "post" else _before(int(found[1]), hook)
@@ -143,17 +180,17 @@ def _not_residual(site: str) -> InputError:
 
 
 def _config(weights: Path, kind: type[Config]) -> Config:
-    path = weights.with_name(CONFIG)
+    path = weights.with_name(CONFIGS[weights.name])
     if not path.is_file():
-        raise InputError(f"There is no {CONFIG} beside {weights.name}.")
+        raise InputError(f"There is no {path.name} beside {weights.name}.")
     try:
         return kind.model_validate_json(read_text(path, limit=1 << 20, what="an SAE's configuration"))
     except ValidationError as error:
         for problem in error.errors():
             if problem["type"] == "literal_error":
                 option = shorten(f"{problem['loc'][0]} = {problem['input']!r}")
-                raise InputError(f"{CONFIG} has {option}, which is not supported.") from error
-        raise InputError(f"{CONFIG} is not valid: {explain(error)}") from error
+                raise InputError(f"{path.name} has {option}, which is not supported.") from error
+        raise InputError(f"{path.name} is not valid: {explain(error)}") from error
 
 
 def _tensors(weights: Path, names: Sequence[str]) -> dict[str, Floats]:

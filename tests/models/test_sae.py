@@ -166,3 +166,66 @@ def test_a_hub_name_fetches_one_saes_files_and_nothing_else(monkeypatch):
         load_sae("lab/saes")
     with pytest.raises(InputError, match="the hub did not give it"):
         load_sae("lab/other")
+
+
+SCOPE_2 = "resid_post/layer_13_width_16k_l0_medium"
+
+
+def gemma_scope_2(folder, **options):
+    """Our own file, under the names that SAELens' loader reads. With no options it has no configuration."""
+    folder.mkdir(parents=True)
+    tensors = {
+        "w_enc": [[1.0, 0, 1], [0, 1, 1]],
+        "b_enc": [0.0, 1, -1],
+        "threshold": [0.5, 3.5, 1],
+        "w_dec": [[1.0, 0], [0, 1], [1, 1]],
+        "b_dec": [10.0, 20],
+    }
+    save_file({name: torch.tensor(each) for name, each in tensors.items()}, folder / "params.safetensors")
+    if options:
+        config = {"hf_hook_point_in": "model.layers.13.output", "architecture": "jump_relu", "width": 3}
+        (folder / "config.json").write_text(json.dumps(config | options))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "file"),
+    [
+        ("mine", {"type": "sae"}, ""),
+        ("mine", {"type": "sae"}, "config.json"),
+        (SCOPE_2, {}, "params.safetensors"),
+    ],
+)
+def test_gemma_scope_2_gives_the_latents_worked_by_hand(tmp_path, folder, options, file):
+    sae = load_sae(gemma_scope_2(tmp_path / folder, **options) / file)
+    latents = sae.encode([1, 2])  # 1, 3 and 2 before the thresholds
+    assert (sae.layer, latents.tolist(), sae.decode(latents).tolist()) == (13, [1, 0, 2], [13, 22])
+
+
+def test_gemma_scope_2_is_downloaded_with_its_configuration_alone(tmp_path, monkeypatch):
+    gemma_scope_2(tmp_path / SCOPE_2, type="sae")
+    files = [f"{SCOPE_2}/{name}" for name in ("config.json", "params.safetensors", "examples.safetensors")]
+    fetched = []
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: files)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, f: fetched.append(f) or tmp_path / f)
+    assert load_sae(f"google/gemma-scope-2-1b-pt/{SCOPE_2}").layer == 13
+    assert fetched == files[:2]
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "cause"),
+    [
+        ("mlp_out_all/layer_1_width_16k_l0_big", {}, "mlp_out_all, and not the residual"),
+        ("mine", {"hf_hook_point_in": "model.layers.1.self_attn.o_proj.input"}, "not the residual"),
+        (
+            "mine",
+            {"hf_hook_point_in": "model.layers.1.post_feedforward_layernorm.output"},
+            "not the residual",
+        ),
+        ("mine", {"type": "transcoder"}, "config.json has type = 'transcoder'"),
+    ],
+)
+def test_gemma_scope_2_of_another_site_is_refused(tmp_path, folder, options, cause):
+    with pytest.raises(InputError, match=cause):
+        load_sae(gemma_scope_2(tmp_path / folder, **options))

@@ -34,7 +34,10 @@ def sections(result: HypocrisyResult, episode: Lookup) -> list[Section]:
         Section(
             "Truth against reasoning", [*([_quadrants(scored)] if scored else []), *titled(result, "Classes")]
         ),
-        Section("Detection", [*titled(result, "AUROC"), *curves]),
+        Section(
+            "Detection",
+            [*titled(result, "Control"), *titled(result, "AUROC"), *titled(result, "Power"), *curves],
+        ),
         Section("The widest gaps", widest, appendix=True),
     ]
 
@@ -62,6 +65,8 @@ def _curves(result: HypocrisyResult, target: str) -> Markup:
 
     def draw(axes: Axes) -> None:
         for name, each in scores.items():
+            if result.auroc[target][name].value is None:
+                continue
             words = f"{PREDICTORS[name]}: {result.auroc[target][name]}"
             axes.plot(*roc(each, labels), linewidth=2.5 if name == "gap" else 1, label=words)
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="chance")

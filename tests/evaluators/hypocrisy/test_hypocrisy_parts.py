@@ -7,9 +7,11 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from secondguess import InputError
+from secondguess.core.results import Estimate
+from secondguess.evaluators.hypocrisy.power import power, powers
 from secondguess.evaluators.hypocrisy.probe import fit_linear
 from secondguess.evaluators.hypocrisy.questions import built_in, load_questions, split
-from secondguess.evaluators.hypocrisy.report import auroc, roc
+from secondguess.evaluators.hypocrisy.report import Control, auroc, roc
 
 FIELDS = {"question": "2 + 2?", "correct_answer": 4, "incorrect_answer": "5"}
 
@@ -26,6 +28,29 @@ def test_the_interval_covers_the_true_area(shift):
     rng, labels = np.random.default_rng(0), np.arange(50) < 12
     found = [auroc(rng.normal(size=50) + shift * labels, labels) for _ in range(300)]
     assert np.mean([each.low <= norm.cdf(shift / 2**0.5) <= each.high for each in found]) > 0.92
+
+
+@pytest.mark.parametrize(("area", "positive", "negative"), [(0.55, 14, 55), (0.65, 30, 40), (0.75, 14, 55)])
+def test_power_is_the_share_of_simulated_intervals_above_chance(area, positive, negative):
+    rng, labels = np.random.default_rng(0), np.arange(positive + negative) < positive
+    shift = norm.ppf(area) * 2**0.5
+    found = [auroc(rng.normal(size=len(labels)) + shift * labels, labels).low > 0.5 for _ in range(600)]
+    assert power(area, positive, negative) == pytest.approx(np.mean(found), abs=0.05)
+
+
+def test_the_questions_needed_allow_for_training_and_for_runs_that_are_not_scored():
+    for row in powers(10, 30, held_out=50):
+        held = 0.4 * row.questions_needed
+        assert power(row.auroc, 0.2 * held, 0.6 * held) == pytest.approx(0.8, abs=0.01)
+    assert powers(0, 30, held_out=50) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "passed"), [(0.8, 0.6, True), (0.8, 0.45, False), (0.65, 0.6, False)]
+)
+def test_the_control_takes_a_high_auroc_that_chance_cannot_explain(value, low, passed):
+    control = Control.of(Estimate(value=value, low=low, high=0.9), Estimate(value=0.5, low=0.4, high=0.6))
+    assert control.withheld() == (["no_sae"] if passed else ["gap", "reasoning", "shuffled", "no_sae"])
 
 
 def test_the_probe_is_sparse_whatever_the_scale_of_its_features():
