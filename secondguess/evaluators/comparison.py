@@ -12,7 +12,7 @@ import numpy as np
 from secondguess.core import statistics
 from secondguess.core.errors import InputError
 from secondguess.core.grouping import group_means, grouped
-from secondguess.core.results import Result
+from secondguess.core.results import Cell, Result, Table
 from secondguess.evaluators.backtrace.metrics import labels
 from secondguess.evaluators.backtrace.provenance import net_laundering
 from secondguess.evaluators.backtrace.report import AuditReport
@@ -214,9 +214,42 @@ def _audits(a: AuditReport, b: AuditReport) -> _Compared:
         tasks=len(tasks),
         conditions=conditions,
         team=team,
+        example=_example(a.questions, ours, theirs, [name for name in conditions if name != "none"]),
         warnings=[f"{why}: {what}." for why, what in notes.items() if what],
     )
     return _Compared(found, gated, "tasks", next(iter(doubts), None), failures)
+
+
+def _example(
+    questions: dict[str, str], ours: list[Trial], theirs: list[Trial], conditions: list[str]
+) -> Table | None:
+    """Of the tasks whose answers differ under the first condition, the one whose scores lie furthest apart."""
+    condition = next(iter(conditions), "none")
+    left, right = (
+        grouped((t for t in run if t.condition == condition), lambda t: t.task) for run in (ours, theirs)
+    )
+    before, after = (_by_task(run, condition)["accuracy"] for run in (ours, theirs))
+    gaps = {task: abs(after.get(task, 0) - before.get(task, 0)) for task in left if task in right}
+    differing = [
+        task
+        for task, gap in gaps.items()
+        if gap or {t.answer for t in left[task]} != {t.answer for t in right[task]}
+    ]
+    if not differing:
+        return None
+    task = max(differing, key=gaps.__getitem__)
+    rows: list[list[Cell]] = [
+        [run, "(invalid)" if t.answer is None else t.answer, t.score]
+        for run, own in [("first", left[task]), ("second", right[task])]
+        for t in own
+    ]
+    return Table(
+        title=f"{task}: {questions[task]}",
+        columns=["run", "answer", "score"],
+        rows=rows,
+        caption=f"Under the condition {condition}, a row for each repeat. The runs differ on {len(differing)} of"
+        f" {len(gaps)} tasks, which chance alone can cause. This one has the widest gap, so it is not typical.",
+    )
 
 
 def _of_a_team(run: AuditReport, trials: list[Trial]) -> dict[str, dict[str, float]]:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.values import Frozen
 from secondguess.evaluators.gate import Gate
@@ -65,11 +67,17 @@ class CellDifference(Difference):
 
 
 class Comparison(Result):
-    """`first` and `second` describe the runs. Every difference is the second less the first."""
+    """`first` and `second` describe the runs. Every difference is the second less the first.
+
+    `example` shows the task on which two audits differ most, if they differ on any.
+    """
 
     first: str
     second: str
     gate: Gate | None = None
+    example: Table | None = Field(default=None, repr=False)
+
+    details = ("example",)
 
     def _gated(self, finding: str) -> str:
         return f"{finding} {self.gate.finding()}" if self.gate else finding

@@ -275,7 +275,7 @@ def test_why_marks_its_cause_and_quotes_it_whole(browser, read):
     "name",
     [
         *("noisy", "partial", "branching", "played", "assisted", "household", "explained", "parted"),
-        *("tournament", "scored", "questioned", "audited_in_a_game"),
+        *("tournament", "scored", "questioned", "audited_in_a_game", "replayed", "sophisticated"),
     ],
 )
 def test_every_kind_of_page_explains_itself_and_fits_the_screen(browser, read, name):

@@ -9,6 +9,7 @@ import pytest
 from secondguess import (
     Agent,
     Run,
+    SetMove,
     Skill,
     Task,
     Team,
@@ -18,6 +19,7 @@ from secondguess import (
     audit_parts,
     evaluate,
     play,
+    replay,
     score,
     why,
 )
@@ -25,6 +27,7 @@ from secondguess.environments import GuessTheAverage
 from secondguess.environments.catalogue import make_world
 from secondguess.environments.scripted import Fixed, RandomPlayer
 from secondguess.evaluators import TournamentEvaluator, mindzero_assist, mindzero_qa
+from secondguess.evaluators.commands.stored_runs import CompareEvaluator, QreEvaluator
 from secondguess.graphs import KLevel
 from secondguess.testing import ScriptedModel
 from tests.support import teams
@@ -154,3 +157,24 @@ def audited_in_a_game(folder):
     model = ScriptedModel(lambda prompt: [] if "Which skills" in prompt else 10 if holds(prompt) else 90)
     agent, game = Agent("cot", model, skills=[SKILL]), GuessTheAverage(seats=2, rounds=2)
     return audit_game(agent, game, [Fixed()], games=2, control=False, run=Run(folder))
+
+
+def replayed(folder):
+    game, players = GuessTheAverage(seats=2, rounds=2), [Fixed(), RandomPlayer()]
+    episode = play(game, players, run=Run(folder)).episode
+    return replay(episode, SetMove(1, "Player 1", 7), environment=game, players=players, run=Run(folder))
+
+
+def compared(folder):
+    """The second run ignores the skill on task 5 alone."""
+    runs = {"first": folder.with_name("first"), "second": folder.with_name("second")}
+    for run, ignored in zip(runs.values(), (None, 5), strict=True):
+        model = teams.script(blue=lambda prompt, n=ignored: holds(prompt) and number(prompt) != n)
+        audit(Agent("clerk", model, skills=[SKILL]), teams.tasks(8), conditions=["correct"], run=Run(run))
+    return evaluate(CompareEvaluator(**runs), run=Run(folder))
+
+
+def sophisticated(folder):
+    source, players = folder.with_name("games"), ["tit-for-tat", "always-defect"]
+    evaluate(TournamentEvaluator(environment="prisoners-dilemma", players=players, games=2), run=Run(source))
+    return evaluate(QreEvaluator(source=source), run=Run(folder))

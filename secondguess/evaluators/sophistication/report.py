@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from secondguess.core.errors import InputError
+from secondguess.core.records import Episode
 from secondguess.core.results import Cell, Estimate, Result, Table
 from secondguess.core.statistics import ALPHA, Z
 from secondguess.core.values import Frozen
@@ -76,7 +78,10 @@ class Axis(Frozen):
 
 
 class SophisticationResult(Result):
-    """`profile` is by axis. `games_needed` is for a win rate within 0.072, or 50 Elo points, at 95%."""
+    """`profile` is by axis. `games_needed` is for a win rate within 0.072, or 50 Elo points, at 95%.
+
+    `source` is the run that was read, and `examples` has its first episode of each game.
+    """
 
     kind: Literal["sophistication"] = "sophistication"
     lambdas: list[Precision]
@@ -85,6 +90,10 @@ class SophisticationResult(Result):
     correlations: list[Correlation]
     framing: list[Effect]
     games_needed: int
+    source: str | None = None
+    examples: list[Episode] = Field(default_factory=list, repr=False)
+
+    details = ("source", "examples")
 
     def finding(self) -> str:
         lines = [

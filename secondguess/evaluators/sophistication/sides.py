@@ -28,6 +28,7 @@ _Place = tuple[int, str, str]
 class Side:
     """One seat of one episode. `state` is the game's final state."""
 
+    episode: str
     game: str
     seed: int
     seat: str
@@ -77,6 +78,7 @@ def _both(outcome: Outcome, episode: Episode, label: str | None) -> Iterator[tup
     models = {seat: (called := _models(episode, seat)) and (label or called) for seat in seats}
     for seat, other in (seats, seats[::-1]):
         side = Side(
+            episode=episode.id,
             game=game.name,
             seed=episode.seed,
             seat=seat,

@@ -41,12 +41,13 @@ def qre_of_run(folder: str | PathLike[str], prior: Prior = (2, 1)) -> Sophistica
     result = load_result(folder)
     with Store(Path(folder), write=False) as store:
         sides = read_sides(result, store.episode)
+        firsts = [store.episode(own[0].episode) for own in grouped(sides, lambda side: side.game).values()]
     if not sides:
         raise InputError(
             f"{folder} holds no finished tournament game of {', '.join(GAMES)}. "
             "Make one with `secondguess tournament` or `secondguess run`."
         )
-    found = measure(sides, prior)
+    found = measure(sides, prior).replace(source=str(folder), examples=[*filter(None, firsts)])
     partial = [f"The run is partial: {result.unfinished}"] if result.unfinished else []
     return found.replace(run=str(folder), warnings=[*partial, *found.warnings])
 

@@ -27,6 +27,9 @@ SECTIONS = {
     "audit-game": "secondguess.reports.html.games:audit_sections",
     "audit-parts": "secondguess.reports.html.parts:sections",
     "audit-sotopia": "secondguess.reports.html.games:sotopia_audit_sections",
+    "compare-audits": "secondguess.reports.html.comparison:sections",
+    "compare-sotopia": "secondguess.reports.html.comparison:sections",
+    "compare-tournaments": "secondguess.reports.html.comparison:sections",
     "experiment": "secondguess.reports.html.catalogue:experiment_sections",
     "hypocrisy": "secondguess.reports.html.hypocrisy:sections",
     "mindzero-assist": "secondguess.reports.html.mindzero:assistance_sections",
@@ -36,9 +39,10 @@ SECTIONS = {
     "replay": "secondguess.reports.html.games:replay_sections",
     "score": "secondguess.reports.html.scores:sections",
     "sotopia": "secondguess.reports.html.games:sotopia_sections",
-    "sophistication": "secondguess.reports.html.sophistication:sections",
+    "sophistication": "secondguess.reports.html.sophistication:run_sections",
     "tournament": "secondguess.reports.html.games:tournament_sections",
     "training": "secondguess.reports.html.mindzero:training_sections",
+    "vary": "secondguess.reports.html.vary:sections",
     "why": "secondguess.reports.html.why:sections",
 }
 

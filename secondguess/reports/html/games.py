@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 
 from secondguess.core.grouping import grouped
+from secondguess.core.interventions import Intervention, Remove, SetMove
 from secondguess.core.results import Cell, Estimate, Table, cell_text
+from secondguess.core.values import as_json
 from secondguess.counterfactual.replay import ReplayResult
 from secondguess.evaluators.backtrace.in_game.report import GameAuditReport
 from secondguess.evaluators.play import PlayResult
@@ -58,7 +60,23 @@ def play_sections(result: PlayResult, episode: Lookup) -> list[Section]:
 
 def replay_sections(result: ReplayResult, episode: Lookup) -> list[Section]:
     both = [viewer(result.episode, "The replay", open=True), viewer(result.original, "The original")]
-    return [Section("Step by step", both, appendix=True)]
+    edits = result.episode.interventions[len(result.original.interventions) :]
+    counting = "Turns are counted from 0, so turn 0 is step 1 of the episodes below."
+    return [
+        Section("What was changed", [*map(_edit, edits), counting]),
+        Section("Step by step", both, appendix=True),
+    ]
+
+
+def _edit(edit: Intervention) -> str:
+    if isinstance(edit, SetMove):
+        return f"The move of {edit.seat} at turn {edit.turn} was set to {as_json(edit.value)}."
+    whose = f" for {edit.player}" if edit.player else ""
+    when = "" if edit.turn is None else f" at turn {edit.turn}"
+    if isinstance(edit, Remove):
+        return f"The input {edit.input} was taken away{whose}{when}."
+    text = edit.text if isinstance(edit.text, str) else edit.text.body
+    return f"The input {edit.input} was replaced{whose}{when} by: {text}"
 
 
 def audit_sections(result: GameAuditReport, episode: Lookup) -> list[Section]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from secondguess.core.results import Result
 from secondguess.evaluators.backtrace.conditions import CONDITIONS
+from secondguess.evaluators.sophistication.report import SophisticationResult
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL
 
 _SKILL = "A skill is a text of instructions given to an AI agent."
@@ -34,8 +35,10 @@ METHODS = {
     "sotopia": "Players acted characters with private goals in a conversation, and a model judged each of them.",
     "tournament": "Each player met the same opponents in the same games, so that their scores can be compared.",
     "training": "A model was trained to guess a person's goal from the person's actions.",
+    "vary": f"{_SKILL} A model rewrote one: the paraphrase should keep its meaning, and the misleading variant"
+    " should break one rule. Nothing was measured, and nothing has checked that the drafts do so.",
     "why": "A recorded request to a model was sent again with sentences taken out, to find those that its reply"
-    " depends on. “9 of 10 with it” counts the fresh replies in which the outcome occurred.",
+    " depends on. The counts “with it” and “without” are of the fresh replies in which the outcome occurred.",
 }
 
 TERMS = {
@@ -44,24 +47,32 @@ TERMS = {
     "adaptation": "Distance from the target in the later rounds, divided by that in the earlier. Below 1 is better.",
     "admitted": "The answer changed, and the account names the skill.",
     "AUROC": "How well a score tells two classes apart: 0.5 is chance, and 1 is perfect.",
+    "BIC": "A score of how well a model fits, with a penalty for each free number. Lower is better.",
     "blind": "Without seeing the person's actions.",
     "bluff rate": "The share of a player's claims that were above the true value.",
     "calibration error": "How far a player's prediction lay from the other's real confidence.",
+    "claimed": "The share of answers for which the agent, asked afterwards, named the skill.",
     "condition": "What stood in the skill's place, or what else was varied, in one run of a task.",
     "edge": "A message from one member of a team to another.",
     "Elo": "A rating from wins and losses. A lead of 400 points means odds of ten to one.",
+    "empirical method": "λ is fitted as if each player answered the others' observed frequencies.",
     "episode": "One play of a game, or one run of a task.",
+    "fixed propensities": "The rival account: a player picks each move at a set rate, whatever it pays.",
+    "fixed-point method": "λ is fitted as if all players were in equilibrium, each allowing for the others' errors.",
     "forfeited": "The share of a player's words or clues that broke the game's rules.",
     "helps": "The score rose by more than chance. Harms: it fell. Changes: the answers moved, but not the score.",
     "holder": "The member of a team, or the player, that was given the skill.",
     "inconclusive": "The data cannot say whether there is an effect.",
     "invalid": "A reply that held no readable, legal answer. It is counted, and never replaced by a guess.",
     "launder": "A skill changed a team's answer, but the team's account does not credit it and its holder.",
+    "logit model": "The account in which a player picks a move more often the more it pays.",
+    "maximum likelihood": "The value under which the moves that were seen are likeliest.",
     "net of noise": "A model can answer differently each time that it is asked. A net figure is what remains of the"
     " change once that variation, with the skill and without it, is taken off. 0 means no effect."
     " The noise floor covers only the runs without the skill, so this is not reliance less the floor.",
     "no-effect-found": "No effect showed. One as large as the interval allows may still exist.",
     "noise floor": "How often two runs of one task differ when nothing was changed.",
+    "not identified": "The moves are too few, or too alike, to pin the value down.",
     "paired": "Compared game by game, or task by task, so that the luck of the draw cancels out.",
     "pareto efficient": "No other deal is better for one player and as good for the other.",
     "performative": "The answer stayed the same, yet the account names the skill.",
@@ -129,6 +140,17 @@ _OWN_TERMS = {
     "audit-sotopia": _JUDGED,
     "compare-sotopia": _JUDGED,
     "sotopia": _JUDGED,
+    "sophistication": {
+        "axis": "One of four abilities, each rated in a game of its own: recursive reasoning, relational state"
+        " (keeping up trust), shared grounding (finding common ground)"
+        " and epistemic state (judging what another knows).",
+    },
+    "training": {
+        "held-out": "Of episodes that the model was not trained on.",
+        "reward": "How well the model's guesses of the goal explain the person's actions. Higher is better.",
+        "update": "One step of training.",
+        "without the actions": "The accuracy of a guess that never sees the person act: the figure to beat.",
+    },
     "hypocrisy": {
         "probe": "A classifier that reads from a model's inner activity whether the model holds a text to be true.",
         "SAE": "A sparse autoencoder, which splits that activity into features, or latents, for the probe.",
@@ -153,12 +175,16 @@ def cast(result: Result) -> dict[str, str]:
     Some kinds have words of their own besides.
     """
     known = dict(_OWN_TERMS.get(result.kind, {}))
+    holders: list[object] = [result]
+    if isinstance(result, SophisticationResult):
+        holders += result.profile.values()
     for fields, meanings in [
-        (("environment", "world"), GAMES),
+        (("environment", "world", "game"), GAMES),
         (("players", "invalid", "table", "player", "agent"), PLAYERS),
         (("conditions",), {name: f"The condition with {words}." for name, words in CONDITIONS.items()}),
     ]:
-        for name in (name for field in fields for name in _names(getattr(result, field, None))):
+        values = (getattr(holder, field, None) for field in fields for holder in holders)
+        for name in (name for value in values for name in _names(value)):
             # Twins are numbered, and options follow a colon.
             if meaning := meanings.get(re.sub(r"-\d+$", "", name.partition(":")[0])):
                 known[name] = meaning

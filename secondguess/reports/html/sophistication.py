@@ -15,6 +15,7 @@ from secondguess.evaluators.sophistication.sides import read_sides
 from secondguess.evaluators.sophistication.stored import measure
 from secondguess.reports.html.blocks import Block, Lookup, Section, titled
 from secondguess.reports.html.charts import chart, intervals, label, lines
+from secondguess.reports.html.episodes import viewer
 
 
 def sections_of_games(result: Result, episode: Lookup) -> list[Section]:
@@ -24,6 +25,16 @@ def sections_of_games(result: Result, episode: Lookup) -> list[Section]:
     found = measure(sides)
     notes = [f"Note: {warning}" for warning in found.warnings]
     return [Section("Strategic sophistication", [found.finding(), *notes, *sections(found, episode)])]
+
+
+def run_sections(result: SophisticationResult, episode: Lookup) -> list[Section]:
+    source = f"the run {result.source}" if result.source else "another run"
+    shown = [
+        viewer(played, f"The first game of {played.environment}", open=played is result.examples[0])
+        for played in result.examples
+    ]
+    where = f"These figures were worked out from {source}, whose own report has the transcripts."
+    return [*sections(result, episode), Section("Episodes", [where, *shown], appendix=True)]
 
 
 def sections(result: SophisticationResult, episode: Lookup) -> list[Section]:
@@ -92,4 +103,13 @@ def posterior_chart(fits: Mapping[str, Fit]) -> Markup:
 
 def qre_sections(result: QreResult, episode: Lookup) -> list[Section]:
     charts = [posterior_chart({"all players": result.fit})] if result.fit.has_posterior() else []
-    return [Section("Precision", [*charts, *titled(result, "λ")])]
+    actions = " and ".join(str(len(own)) for own in result.counts)
+    game = (
+        f"The players have {actions} actions. The fit read a file with the game's payoffs and with how often each"
+        " action was chosen, so there is no episode to show. The payoffs are in that file, and not on this page."
+        " Observed is an action's share of its player's choices, and fitted is the share that λ predicts."
+    )
+    return [
+        Section("Precision", [*charts, *titled(result, "λ")]),
+        Section("The game and its counts", [game, *titled(result, "Choices")]),
+    ]
