@@ -247,8 +247,9 @@ def _example(
         title=f"{task}: {questions[task]}",
         columns=["run", "answer", "score"],
         rows=rows,
-        caption=f"Under the condition {condition}, a row for each repeat. The runs differ on {len(differing)} of"
-        f" {len(gaps)} tasks, which chance alone can cause. This one has the widest gap, so it is not typical.",
+        caption=f"Under the condition {condition}, a row for each repeat. The scores or the answers' words differ"
+        f" on {len(differing)} of {len(gaps)} tasks, which chance alone can cause. No other task has a wider gap"
+        " in score, so this one may not be typical.",
     )
 
 

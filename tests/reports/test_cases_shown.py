@@ -10,13 +10,14 @@ import pytest
 from secondguess import Remove, Replace
 from secondguess.evaluators import compare, load_result
 from secondguess.reports.html.catalogue import render
+from secondguess.store.sqlite import Store
 from tests.reports import pages
 
 RELEASED = Path(__file__).parents[1] / "stored" / "format-1"
 
 
-def text(result):
-    body = render(result, {}.get).partition("<body>")[2].partition("</main>")[0]
+def text(result, episode={}.get):
+    body = render(result, episode).partition("<body>")[2].partition("</main>")[0]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -47,9 +48,17 @@ def test_sophistication_names_its_source_and_keeps_a_game_of_it(tmp_path):
     assert not {"source", "examples"} & set(result.summary())
 
 
+def test_a_score_explains_the_game_and_players_of_its_episodes(tmp_path):
+    result = pages.scored(tmp_path)
+    with Store(tmp_path, write=False) as store:
+        page = text(result, store.episode)
+    assert "guess-average Everyone picks" in page and "last-target A script" in page
+
+
 def test_a_replay_says_what_was_changed(tmp_path):
     result = pages.replayed(tmp_path)
     assert "The move of Player 1 at turn 1 was set to 7." in text(result)
+    assert "guess-average Everyone picks" in text(result)
     edits = [Remove("memory", player="cot", turn=0), Replace("skill:a", pages.HOSTILE)]
     page = text(result.replace(episode=result.episode.replace(interventions=edits)))
     assert "memory was taken away for cot at turn 0." in page

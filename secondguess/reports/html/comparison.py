@@ -12,5 +12,6 @@ def sections(result: Comparison, episode: Lookup) -> list[Section]:
         case.insert(0, "No task is recorded on which the runs differ under the condition in the headline.")
     return [
         Section("The two runs", [f"First: {result.first}.", f"Second: {result.second}."]),
+        Section("Figures", result.tables()),
         Section("Where they differ" if result.example else "Episodes", case, appendix=True),
     ]

@@ -1,16 +1,20 @@
 """What a reader who has only the page needs: what was done, and what each term, player and game is."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from secondguess.core.records import Episode
 from secondguess.core.results import Result
+from secondguess.counterfactual.replay import ReplayResult
 from secondguess.evaluators.backtrace.conditions import CONDITIONS
 from secondguess.evaluators.sophistication.report import SophisticationResult
 from secondguess.evaluators.sotopia.judge import DIMENSIONS, OVERALL
 
 _SKILL = "A skill is a text of instructions given to an AI agent."
 _COMPARED = "Two stored runs were set side by side, on the cases that both hold."
-_PRECISION = "λ says how reliably a player picks its better moves: 0 is at random, and higher is more exact."
+_PRECISION = (
+    "λ says how reliably a player picks the moves that pay it more: 0 is at random, and higher is more exact."
+)
 
 METHODS = {
     "audit": f"{_SKILL} Each task was run with the skill and without it, and the agent was then asked what it used.",
@@ -29,7 +33,7 @@ METHODS = {
     " believes. Guessing gets 50%.",
     "play": "This is one play of one game. Another could end otherwise, so it does not show who is better.",
     "qre": f"A model of noisy choice was fitted to recorded moves. {_PRECISION}",
-    "replay": "A recorded episode was played again with one thing changed. One replay is one draw, and no test.",
+    "replay": "A recorded episode was played again with something changed. One replay is one draw, and no test.",
     "score": "A scoring function written by the run's owner was applied to recorded episodes.",
     "sophistication": f"Players met in games that test reasoning about other minds. {_PRECISION}",
     "sotopia": "Players acted characters with private goals in a conversation, and a model judged each of them.",
@@ -178,6 +182,8 @@ def cast(result: Result) -> dict[str, str]:
     holders: list[object] = [result]
     if isinstance(result, SophisticationResult):
         holders += result.profile.values()
+    if isinstance(result, ReplayResult):
+        known |= cast_of([result.original])
     for fields, meanings in [
         (("environment", "world", "game"), GAMES),
         (("players", "invalid", "table", "player", "agent"), PLAYERS),
@@ -185,10 +191,21 @@ def cast(result: Result) -> dict[str, str]:
     ]:
         values = (getattr(holder, field, None) for field in fields for holder in holders)
         for name in (name for value in values for name in _names(value)):
-            # Twins are numbered, and options follow a colon.
-            if meaning := meanings.get(re.sub(r"-\d+$", "", name.partition(":")[0])):
+            if meaning := meanings.get(_stem(name)):
                 known[name] = meaning
     return known
+
+
+def cast_of(episodes: Sequence[Episode]) -> dict[str, str]:
+    """The games and players of some episodes, as far as they bear built-in names."""
+    games = {each.environment: GAMES[each.environment] for each in episodes if each.environment in GAMES}
+    players = (_stem(name) for each in episodes for name in each.players.values())
+    return games | {name: PLAYERS[name] for name in players if name in PLAYERS}
+
+
+def _stem(name: str) -> str:
+    """Twins are numbered, and options follow a colon."""
+    return re.sub(r"-\d+$", "", name.partition(":")[0])
 
 
 def _names(field: object) -> Iterator[str]:

@@ -117,7 +117,7 @@ def training_sections(result: TrainingReport, episode: Lookup) -> list[Section]:
     curve = [chart(draw, "The mean training reward of each update.")] if len(result.curve) > 1 else []
     case = (
         "Training keeps the figures alone, so there is no episode to show. In a held-out case, the model watches"
-        f" a simulated person act in {result.world}, and chooses between two accounts of what that person wants"
+        f" a simulated person act in {result.world}, and chooses between two guesses of what that person wants"
         " or believes. Guessing gets 50%. A report of mindzero-qa with the trained model shows such cases."
     )
     return [

@@ -2,9 +2,10 @@
 
 from secondguess.core.results import cell_text
 from secondguess.evaluators.rescore import ScoreResult
-from secondguess.reports.html.blocks import Block, Lookup, Section, titled
+from secondguess.reports.html.blocks import Block, Lookup, Section, fill, titled
 from secondguess.reports.html.charts import intervals
 from secondguess.reports.html.episodes import viewer
+from secondguess.reports.html.glossary import cast_of
 
 _CHARTS, _EPISODES = 6, 10
 
@@ -26,7 +27,9 @@ def sections(result: ScoreResult, episode: Lookup) -> list[Section]:
             about = ", ".join([played.environment, *(f"{name} {v}" for name, v in each.labels.items())])
             values = ", ".join(f"{name} {cell_text(value)}" for name, value in each.values.items())
             shown.append(viewer(played, f"{about}: {values or 'no value'}", open=each is first[0]))
+    cast = cast_of([played for each in first if (played := episode(each.episode))])
     return [
+        Section("Who and what", [fill("terms.html", terms=cast)] if cast else []),
         Section("Scores", [*charts, *titled(result, "Scores")]),
         Section("Episodes", shown, appendix=True),
     ]
