@@ -209,6 +209,8 @@ def test_an_experiment_file_gives_the_single_process_result(cluster, tmp_path):
 
 
 def test_an_audit_is_the_same_when_a_worker_is_killed_and_the_worker_is_replaced(cluster, fresh):
+    # The worker of an earlier command outlives it by a moment.
+    assert eventually(lambda: len(cluster.workers("a")) == 1)
     (doomed,) = cluster.workers("a")
     with Server(room) as server:
         local = audited(server, Run())

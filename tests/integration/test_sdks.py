@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,10 @@ def test_a_stopped_audit_leaves_no_process(stop, tmp_path, monkeypatch):
     (tmp_path / "tasks.jsonl").write_text(json.dumps({"question": "Where?", "answer": "Jade"}))
     arguments = ["audit", EXAMPLES / "stockroom", "--tasks", "tasks.jsonl", "--command", "sh hang.sh"]
     arguments += ["--model", "openai:unused", "--conditions", "correct"]
-    with subprocess.Popen([sys.executable, "-m", "secondguess", *arguments], cwd=tmp_path) as process:
+    # Tests that were started in the background ignore Ctrl-C, and the audit would inherit that.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, "-m", "secondguess", *arguments]
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heeding) as process:
         while process.poll() is None and len(pids.read_text().split()) < 4:
             time.sleep(0.05)
         process.send_signal(stop)
