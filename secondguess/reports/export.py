@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
 from secondguess.core.errors import InputError
 from secondguess.core.grouping import group_means
+from secondguess.core.records import Episode
 from secondguess.evaluators.stored import load_result
 from secondguess.store.sqlite import Store, locate
 
@@ -20,8 +22,25 @@ def write_report(run: str | PathLike[str], *, path: str | PathLike[str] | None =
     result, (folder, name) = load_result(run), locate(run)
     page = Path(path or folder / (f"report-{name}.html" if name else "report.html"))
     with Store(Path(run), write=False) as store, _writing(page) as file:
-        file.write(render(result, store.episode))
+        # An audit has its own record of the questions.
+        lookup = (
+            partial(_with_question, store) if result.kind in ("play", "replay", "score") else store.episode
+        )
+        file.write(render(result, lookup))
     return page
+
+
+def _with_question(store: Store, id: str) -> Episode | None:
+    """A task's episode holds its question only in its calls."""
+    episode = store.episode(id)
+    if episode is None or episode.environment != "task":
+        return episode
+    from secondguess.models.messages import restore
+
+    (decision,) = episode.turns[0].decisions.values()
+    call = store.call(decision.call) if decision.call else None
+    asked = [message.text for message in restore(call.messages if call else []) if message.type == "human"]
+    return episode.replace(transcript=[f"{decision.author} was asked: {text}" for text in asked[:1]])
 
 
 def export(

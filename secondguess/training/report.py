@@ -69,7 +69,8 @@ class TrainingReport(Result):
     def finding(self) -> str:
         blind = self.after.blind_accuracy
         return (
-            f"In {self.steps} updates, held-out reward went from {self.before.reward} to {self.after.reward},"
+            f"In {self.steps} update{'s' * (self.steps != 1)}, held-out reward went"
+            f" from {self.before.reward} to {self.after.reward},"
             f" and accuracy from {self.before.accuracy} to {self.after.accuracy}."
             f" Without the actions: {'not measured' if blind.value is None else blind}."
         )

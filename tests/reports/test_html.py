@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from markupsafe import escape
 
-from secondguess import audit
+from secondguess import Agent, Run, SetMove, Task, audit, play, replay, score, write_report
 from secondguess.core.registry import BUILT_IN
 from secondguess.core.results import Estimate, Result, Table
 from secondguess.reports.html.blocks import heat_map
@@ -18,6 +18,7 @@ from secondguess.reports.html.catalogue import render
 from secondguess.reports.html.charts import intervals, lines
 from secondguess.reports.html.glossary import GAMES, PLAYERS
 from secondguess.store.sqlite import Store
+from secondguess.testing import ScriptedModel
 from tests.reports.pages import HOSTILE, NAME, SHOWN, audited, experiment, played
 from tests.support import teams
 
@@ -109,6 +110,18 @@ def test_a_transcript_shows_each_imagined_level_beside_the_real_move(tmp_path):
     assert (
         page.count("<li>Player 2 plays 30 (really 30)</li>") == page.count("<li>Player 1 plays 30</li>") == 2
     )
+
+
+def test_the_page_of_a_played_replayed_or_scored_task_shows_its_question(tmp_path):
+    task, clerk = (
+        Task(id="1", question="Is <b> bold?", answer="yes"),
+        Agent("clerk", ScriptedModel(lambda _: 0)),
+    )
+    episode = play(task, [clerk], run=Run(tmp_path)).episode
+    replay(episode, SetMove(0, "Player 1", "yes"), environment=task, players=[clerk], run=Run(tmp_path))
+    score(tmp_path, lambda episode: {"turns": len(episode.turns)})
+    for name in ("play-1", "replay-1", "score-1"):
+        assert "clerk was asked: Is &lt;b&gt; bold?" in write_report(f"{tmp_path}@{name}").read_text()
 
 
 def test_an_experiment_shows_each_table_once_under_its_part(cli, tmp_path):

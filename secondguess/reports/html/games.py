@@ -54,12 +54,13 @@ def play_sections(result: PlayResult, episode: Lookup) -> list[Section]:
     return [
         Section("Who scores most", titled(result, "Scores")),
         _choices(choices, "Each player's choice. An invalid move leaves a gap."),
-        Section("Step by step", [steps(played)], appendix=True),
+        Section("Step by step", [steps(episode(played.id) or played)], appendix=True),
     ]
 
 
 def replay_sections(result: ReplayResult, episode: Lookup) -> list[Section]:
-    both = [viewer(result.episode, "The replay", open=True), viewer(result.original, "The original")]
+    replayed, original = (episode(each.id) or each for each in (result.episode, result.original))
+    both = [viewer(replayed, "The replay", open=True), viewer(original, "The original")]
     edits = result.episode.interventions[len(result.original.interventions) :]
     counting = "Turns are counted from 0, so turn 0 is step 1 of the episodes below."
     return [
