@@ -16,6 +16,7 @@ NETWORK = Network({"a": "a"}, {}, finals=["a"], holders=["a"])
 def grid_of(labels, base, credited):
     def trial(label, before, credit):
         same = {"uptake": "any", "comparable": True, "claimed": False, "lost": None, "loaded": None}
+        same["member_refused"] = False
         return SimpleNamespace(label=label, changed=label != before, credited=credit, **same)
 
     return [
