@@ -38,6 +38,7 @@ _NEVER_ANSWER = re.compile(
 _FENCED = re.compile(r"```(?:\w*\n)?(.*)```", re.DOTALL)
 _LABELLED = re.compile(r"[*#\s]*(?:the )?(?:final )?answer(?:\**:| is\b:?)(?:\*+\s)?\s*(.+)", re.IGNORECASE)
 _BROKEN_JSON = re.compile(r"""\{\s*(["']|answer\b)""", re.IGNORECASE)
+_DENIED = re.compile(r'\b(?:not|never)[ *`]+\{\s*"answer"[^{]*$', re.IGNORECASE)
 _MARKUP = " *_`\"'“”‘’"
 
 
@@ -99,6 +100,8 @@ def decide(said: str | None, action: ActionSpace, finish_reason: str | None) -> 
         text = answers.read(said or "", FreeText(), finish_reason)
     except Unreadable as error:
         return Decision(invalid=str(error), text=answers.spoken(said or ""))
+    if action.schema() is not None and _DENIED.search(text):
+        return Decision(invalid=f"the reply denies its own answer. {ADVICE}", text=text).noting(unread=True)
     with contextlib.suppress(Unreadable):
         return Decision(value=answers.read(text, action), text=text)
     try:
