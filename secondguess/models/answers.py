@@ -11,13 +11,13 @@ from secondguess.core.errors import Unreadable
 from secondguess.models.messages import encodable
 
 CUT_OFF = {
-    "incomplete", "length", "max_output_tokens", "max_tokens", "model_context_window_exceeded", "model_length",
-    "pause_turn",
+    "continuation", "incomplete", "length", "max_output_tokens", "max_tokens", "model_context_window_exceeded",
+    "model_length", "pause_turn",
 }  # fmt: skip
 WITHHELD = {
     "blocklist", "content_filter", "content_filtered", "escalation", "guardrail_intervened",
-    "image_prohibited_content", "image_recitation", "image_safety", "language", "prohibited_content",
-    "recitation", "refusal", "safety", "spii",
+    "image_prohibited_content", "image_recitation", "image_safety", "language", "model_armor",
+    "prohibited_content", "recitation", "refusal", "safety", "spii",
 }  # fmt: skip
 
 _OBJECT = re.compile(r'\{\s*"')

@@ -40,7 +40,8 @@ _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|Incorrect API key")
 _BLOCKED = re.compile(
     r"\b(content_filter|content_policy_violation|cyber_policy|data_inspection_failed|flagged_input)\b"
     r"|your (input|prompt) was flagged|content (management|filtering) policy|Content Exists Risk"
-    r"|Content violates usage guidelines",
+    r"|\b(bio_policy|misalignment_policy_violation|image_content_policy_violation)\b|'error_type': 'refusal'"
+    r"|Content violates usage guidelines|Request blocked: prompt injection",
     re.IGNORECASE,
 )
 _RETRY_DELAY = re.compile(r"""retryDelay['"]: ['"](\d+(?:\.\d+)?)s""")

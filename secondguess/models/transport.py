@@ -31,10 +31,12 @@ from secondguess.models.streaming import Watcher, watcher, watching
 _BROKEN_OFF = {
     "error",
     "abort",
+    "aborted",
     "failed",
     "cancelled",
     "insufficient_system_resource",
     "pup_limited_disabled",
+    "schema_enforcement_failed",
 }
 _HOSTED = re.compile(r"//api\.(openai|anthropic)\.com")
 _BAD_REQUEST = (400, 404, 422, 501)

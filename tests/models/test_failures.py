@@ -3,7 +3,7 @@
 import pytest
 
 from secondguess import InputError, Unfinished
-from secondguess.models import failures
+from secondguess.models import answers, failures
 from tests.support.providers import anthropic, at, attempt, chat, gemini, google_error, responses
 from tests.support.server import Response, Server, error
 
@@ -14,7 +14,16 @@ FLAGGED = {
 }
 FILTERED = {"type": "invalid_request_error", "message": "Output blocked by content filtering policy"}
 DECLINED = {"type": "refusal", "category": "cyber", "explanation": "Not allowed."}
+GUARDED = {"code": 403, "message": "Request blocked: prompt injection patterns detected"}
+PASSED_ON = {"code": 403, "message": "Declined.", "metadata": {"error_type": "refusal"}}
 REFUSALS = {
+    "OpenRouter's guardrail": ("chat", Response(403, {"error": GUARDED}), "prompt injection"),
+    "a refusal that OpenRouter passes on": ("chat", Response(403, {"error": PASSED_ON}), "Declined."),
+    **{
+        code: ("responses", responses(status="failed", error={"code": code, "message": "No."}), "No.")
+        for code in ("bio_policy", "misalignment_policy_violation", "image_content_policy_violation")
+    },
+    "Gemini's Model Armor": ("gemini", gemini(finish="MODEL_ARMOR"), "model_armor"),
     "OpenRouter's moderation": ("chat", Response(403, {"error": FLAGGED}), '"violence", [hidden]'),
     "the same inside a 200": ("chat", Response(200, {"error": FLAGGED}), '"violence", [hidden]'),
     "Azure's filter": ("chat", error(400, "It was filtered.", code="content_filter"), "It was filtered."),
@@ -143,6 +152,23 @@ def test_half_a_reply_that_deepseek_had_no_resources_to_finish_is_retried():
     assert failures.is_passing(
         raised("chat", chat({"content": "It is"}, finish="insufficient_system_resource"))[0]
     )
+
+
+@pytest.mark.parametrize(
+    ("api", "response"),
+    [
+        ("chat", chat({"content": "It is"}, finish="aborted")),
+        ("anthropic", anthropic({"type": "text", "text": '{"answer": 1}'}, stop="schema_enforcement_failed")),
+    ],
+)
+def test_a_reply_that_its_provider_disowns_is_retried(api, response):
+    fault, ours = raised(api, response)
+    assert failures.is_passing(fault) and "broke off" in str(ours)
+
+
+def test_a_reply_that_gemini_would_continue_is_cut_off():
+    with Server(gemini({"text": '{"answer": 1} or'}, finish="CONTINUATION")) as server:
+        assert attempt(at(server, "gemini")).finish_reason in answers.CUT_OFF
 
 
 def test_a_reply_that_was_all_thought_and_has_no_message_is_cut_off_and_paid_for():
