@@ -33,6 +33,7 @@ _CLIENT_SETTINGS = (
     "openai_proxy", "disabled_params", "profile",
 )  # fmt: skip
 _NO_TEMPERATURE = re.compile(r"Unsupported (value|parameter): \W*temperature|n't support temperature")
+_DEEPSEEK = re.compile(r"deepseek-[\w.-]+$")  # its own API's names, which have no owner and no tag
 _NO_THOUGHT = "a reply without reasoning_content"
 _SIGNATURES = "tool_call_extra_content"
 
@@ -126,6 +127,14 @@ class ChatCompletions:
                 continue
             if had_temperature and "temperature" not in body:
                 reply.response_metadata["warnings"] = ["It takes no temperature, so none was sent."]
+            elif (
+                had_temperature
+                and _DEEPSEEK.match(self.name)
+                and "reasoning_content" in reply.additional_kwargs
+            ):
+                reply.response_metadata["warnings"] = [
+                    "DeepSeek's API ignores the temperature while it thinks."
+                ]
             return reply
 
 

@@ -86,7 +86,9 @@ class ProviderError(Exception):
 def _named_status(error: dict[str, Any]) -> int:
     names = [str(error.get(name)) for name in ("code", "status", "type")]
     codes = [int(name) if re.fullmatch(r"[45]\d\d", name) else _NAMED_STATUSES.get(name) for name in names]
-    return next(filter(None, codes), 400 if _BLOCKED.search(str(error)) else 502)
+    # The Responses API has a dozen codes for an image that it cannot use.
+    prompts_fault = "image" in names[0] or _BLOCKED.search(str(error))
+    return next(filter(None, codes), 400 if prompts_fault else 502)
 
 
 def status(error: BaseException) -> int | None:

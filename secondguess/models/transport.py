@@ -35,6 +35,8 @@ _BROKEN_OFF = {
     "failed",
     "cancelled",
     "insufficient_system_resource",
+    "malformed_response",
+    "missing_thought_signature",
     "pup_limited_disabled",
     "schema_enforcement_failed",
 }

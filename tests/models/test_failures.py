@@ -158,12 +158,27 @@ def test_half_a_reply_that_deepseek_had_no_resources_to_finish_is_retried():
     ("api", "response"),
     [
         ("chat", chat({"content": "It is"}, finish="aborted")),
+        ("gemini", gemini({"text": '{"answer": 1}'}, finish="MALFORMED_RESPONSE")),
+        ("gemini", gemini(finish="MISSING_THOUGHT_SIGNATURE")),
         ("anthropic", anthropic({"type": "text", "text": '{"answer": 1}'}, stop="schema_enforcement_failed")),
     ],
 )
 def test_a_reply_that_its_provider_disowns_is_retried(api, response):
     fault, ours = raised(api, response)
     assert failures.is_passing(fault) and "broke off" in str(ours)
+
+
+@pytest.mark.parametrize("code", ["invalid_image", "image_too_large", "failed_to_download_image"])
+def test_an_image_that_openai_cannot_use_is_not_sent_again(code):
+    fault, _ = raised("responses", responses(status="failed", error={"code": code, "message": "No."}))
+    assert failures.status(fault) == 400 and not failures.is_passing(fault)
+
+
+@pytest.mark.parametrize(("thought", "warned"), [({"reasoning_content": "Hm."}, True), ({}, False)])
+def test_a_temperature_that_deepseek_ignores_gets_a_warning(thought, warned):
+    with Server(chat({"content": "Yes.", **thought})) as server:
+        call = attempt(at(server, "chat", "deepseek-reasoner", temperature=0))
+    assert ("ignores the temperature" in str(call.warnings)) is warned
 
 
 def test_a_reply_that_gemini_would_continue_is_cut_off():
