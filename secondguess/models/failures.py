@@ -117,8 +117,9 @@ def is_refusal(error: BaseException) -> bool:
 
 
 def is_timeout(error: BaseException) -> bool:
-    """Whether we or a gateway gave up on a request that the model may have been working on."""
-    return status(error) in (504, 524) or isinstance(error, TimeoutError | lc.ModelTimeoutError)
+    """Whether we, a gateway or the server gave up on a request that the model may have been working on."""
+    given_up = TimeoutError | lc.ModelTimeoutError | ConnectionAbortedError
+    return status(error) in (504, 524) or isinstance(error, given_up)
 
 
 def retry_after(error: BaseException) -> float:

@@ -82,6 +82,12 @@ def test_an_attempt_that_timed_out_is_paid_for():
     assert "timed out" in result.warnings[0]
 
 
+def test_an_attempt_that_the_server_broke_off_is_paid_for():
+    with Server(chat({"content": "It is"}, finish="aborted"), chat()) as server:
+        result = quiz(at(server, "chat", price=(1e6, 1e6)))
+    assert (result.spent.calls, result.spent.timed_out, result.spent.cost) == (1, 1, 2 * 105)
+
+
 def test_calls_that_only_time_out_reach_the_cost_limit():
     over = threading.Event()
     with Server(lambda _: over.wait() and chat()) as server:
