@@ -5,7 +5,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from secondguess import Run, audit, export
+from secondguess import Run, export
 from secondguess.core.records import Score
 from secondguess.store.sqlite import Store
 from secondguess.traces.backend import SpanScore, stored_scores
@@ -13,8 +13,8 @@ from secondguess.traces.mlflow import MLflow
 from secondguess.traces.otlp import stored_spans
 from tests.integration.servers import free_port, serving
 from tests.support import teams
+from tests.support.laundering import audit_laundering_team
 from tests.support.quiz import quiz
-from tests.support.server import Server, reply
 
 ROOT = Path(__file__).parents[2]
 
@@ -41,18 +41,9 @@ def mlflow(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, mlflow):
-    """Exported once. The skill sways task 0 and not task 1, and the team never names it. A call is 10 + 5 tokens."""
-
-    def respond(request):
-        if "Which skills" in request.prompt:
-            return reply('{"answer": []}')
-        blue = teams.follows(request.prompt) and teams.number(request.prompt) == 0
-        return reply(json.dumps({"answer": "blue" if blue else "red"}))
-
+    """Exported once."""
     folder = tmp_path_factory.mktemp("run")
-    with Server(respond) as server:
-        team = teams.team("pipeline", server.model())
-        audit(team, teams.tasks(2), skill=teams.SKILL, conditions=["correct"], repeats=1, run=Run(folder))
+    server = audit_laundering_team(folder)
     export(folder, mlflow=str(mlflow.base_url), content=True)
     with Store(folder, write=False) as store:
         spans = [span for span in stored_spans(store) if not span.name.startswith("evaluate ")]

@@ -1,17 +1,15 @@
-import json
 import socket
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from secondguess import Run, audit
 from secondguess.store.sqlite import Store
 from secondguess.traces.otlp import stored_spans
 from tests.integration.servers import GRPC_PORT, eventually
 from tests.support import teams
+from tests.support.laundering import audit_laundering_team
 from tests.support.quiz import quiz
-from tests.support.server import Server, reply
 
 HERE = Path(__file__).parent
 FILTERED = """query ($project: ID!, $filter: String!) { node(id: $project) { ... on Project {
@@ -20,18 +18,8 @@ FILTERED = """query ($project: ID!, $filter: String!) { node(id: $project) { ...
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """The skill sways task 0 and not task 1, and the team never names it. A call is 10 + 5 tokens."""
-
-    def respond(request):
-        if "Which skills" in request.prompt:
-            return reply('{"answer": []}')
-        blue = teams.follows(request.prompt) and teams.number(request.prompt) == 0
-        return reply(json.dumps({"answer": "blue" if blue else "red"}))
-
     folder = tmp_path_factory.mktemp("run")
-    with Server(respond) as server:
-        team = teams.team("pipeline", server.model())
-        audit(team, teams.tasks(2), skill=teams.SKILL, conditions=["correct"], repeats=1, run=Run(folder))
+    server = audit_laundering_team(folder)
     with Store(folder, write=False) as store:
         spans = list(stored_spans(store))
     scores = [span for span in spans if span.name.startswith("evaluate ")]

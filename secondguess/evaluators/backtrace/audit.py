@@ -237,13 +237,12 @@ class Audit:
             claimed=None if refused else attribution.claimed(claims, shown, others, self.also),
             member_refused=refused,
         )
-        if shown is None:
-            return trial
-        if trial.uptake is None:
+        if shown is None or trial.uptake is None:
             return trial
         if not trial.team:
             return trial.replace(credited=trial.claimed)
-        given, known = attribution.by_skill(claims or [], [*present, *others]), [*present, *others]
+        known = [*present, *others]
+        given = attribution.by_skill(claims or [], known)
         lost = furthest(
             self._network([episode], {name: skill.name}).loss(
                 episode, given, skill.name, [other.name for other in known if other is not skill]
